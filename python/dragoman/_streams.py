@@ -1,0 +1,164 @@
+"""Streams, cancellation and the bridge to asyncio, for translation and chat alike."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+from collections.abc import Callable, Generator
+from typing import TYPE_CHECKING, Generic, Protocol, TypeVar
+
+from dragoman.errors import DragomanError
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
+    from typing_extensions import Self
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+class Cancellable(Protocol):
+    def cancel(self) -> None: ...
+
+
+class Cancellation:
+    """Stops all the jobs of one call, present and future. Safe from any thread."""
+
+    def __init__(self) -> None:
+        self.cancelled = False
+        self._jobs: list[Cancellable] = []
+
+    def watch(self, job: Cancellable) -> None:
+        # This and `cancel` each write before they read, so one of them always sees the other.
+        self._jobs.append(job)
+        if self.cancelled:
+            job.cancel()
+
+    def cancel(self) -> None:
+        self.cancelled = True
+        for job in self._jobs.copy():
+            job.cancel()
+
+
+class Stream(Generic[Item, Result]):
+    """The pieces of a result, as they are made. Closing or dropping it cancels what is left."""
+
+    def __init__(self, pieces: Generator[Item, None, Result], cancellation: Cancellation) -> None:
+        self._pieces = pieces
+        self._cancellation = cancellation
+        self._lock = threading.Lock()
+        self._ended = False
+        self._failure: BaseException | None = None
+        self._result: Result
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> Item:
+        with self._lock:
+            if not self._ended:
+                try:
+                    return next(self._pieces)
+                except StopIteration as end:
+                    self._ended, self._result = True, end.value
+                except BaseException as error:
+                    self._ended, self._failure = True, error
+                    self._cancellation.cancel()
+                    raise
+        raise StopIteration
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __del__(self) -> None:
+        self.cancel()
+
+    @property
+    def result(self) -> Result:
+        """The whole result. Waits for the end, and skips the pieces that are still unread."""
+        for _ in self:
+            pass
+        if isinstance(self._failure, Exception):
+            raise self._failure
+        if self._failure is not None:
+            raise DragomanError("the stream was interrupted, so it has no result")
+        return self._result
+
+    def cancel(self) -> None:
+        """Ends the stream early, with the finish reason "cancelled". Safe from any thread."""
+        if not self._ended:
+            self._cancellation.cancel()
+
+    def close(self) -> None:
+        """Cancels what is left and waits until it has stopped."""
+        self.cancel()
+        with contextlib.suppress(Exception):  # A failure is kept for `result`.
+            for _ in self:
+                pass
+
+
+class AsyncStream(Generic[Item, Result]):
+    """A `Stream` for `async for` and `async with`. Cancelling the reading task cancels it."""
+
+    def __init__(self, stream: Stream[Item, Result]) -> None:
+        self._stream = stream
+        self._thread = _own_thread()
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> Item:
+        return await _wait(self._thread, self._next, self._stream)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()
+
+    @property
+    def result(self) -> Result:
+        """The whole result. Read it after the loop or the `async with` block: before, it blocks."""
+        return self._stream.result
+
+    def cancel(self) -> None:
+        """Ends the stream early, with the finish reason "cancelled". Safe from any thread."""
+        self._stream.cancel()
+
+    async def aclose(self) -> None:
+        """Cancels what is left and waits until it has stopped."""
+        self.cancel()
+        await _wait(self._thread, self._stream.close, self._stream)
+
+    def _next(self) -> Item:
+        for piece in self._stream:
+            return piece
+        raise StopAsyncIteration
+
+
+async def run_async(call: Callable[[Cancellation], Result]) -> Result:
+    """Awaits a blocking call. Cancelling the awaiting task cancels the jobs that it watches."""
+    cancellation = Cancellation()
+    return await _wait(_own_thread(), lambda: call(cancellation), cancellation)
+
+
+def _own_thread() -> Executor:
+    # The engine batches only the calls that have reached it, so none may queue for a thread, as
+    # they would in asyncio's small shared pool. The thread ends when its executor is dropped.
+    from concurrent.futures import ThreadPoolExecutor
+
+    return ThreadPoolExecutor(1, thread_name_prefix="dragoman-async")
+
+
+async def _wait(thread: Executor, call: Callable[[], Result], work: Cancellable) -> Result:
+    import asyncio
+
+    try:
+        return await asyncio.wrap_future(thread.submit(call))
+    except BaseException:
+        work.cancel()
+        raise
