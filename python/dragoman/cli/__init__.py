@@ -1,0 +1,75 @@
+"""The `dragoman` command.
+
+Each subcommand is a module of this package with `configure(parser)` and `run(arguments)`, which
+returns the exit status.
+"""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from dragoman.errors import DragomanError, InputError, TranslationError
+
+COMMANDS = {
+    "translate": "translate text",
+    "convert": "write a translation model as one small GGUF file",
+}
+
+FAILURE = 1
+BAD_INPUT = 2  # As argparse reports a bad argument.
+WARNINGS = 3
+INTERRUPTED = 130
+BROKEN_PIPE = 141
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Runs the command line and returns its exit status."""
+    try:
+        arguments = _parse(sys.argv[1:] if argv is None else list(argv))
+        status: int = arguments.run(arguments)
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except BrokenPipeError:
+        # The reader has left, as `head` does. Python would flush again at exit, and complain.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return BROKEN_PIPE
+    except (DragomanError, OSError) as error:
+        print("dragoman: error:", *str(error).splitlines(), file=sys.stderr)
+        if isinstance(error, TranslationError):
+            return WARNINGS
+        return BAD_INPUT if isinstance(error, InputError) else FAILURE
+    return status
+
+
+def add_load_options(parser: argparse.ArgumentParser) -> None:
+    """The options of every subcommand that loads a model."""
+    parser.add_argument(
+        "--precision",
+        choices=["auto", "float32", "int8", "int4"],
+        default="auto",
+        help="auto keeps a quantized file as it is, and takes int8 otherwise",
+    )
+    parser.add_argument("--threads", type=int, help="default: one per available core")
+
+
+def _parse(argv: list[str]) -> argparse.Namespace:
+    if argv and argv[0] in COMMANDS:
+        module = import_module(f"{__name__}.{argv[0]}")
+        parser = argparse.ArgumentParser(f"dragoman {argv[0]}", description=COMMANDS[argv[0]])
+        module.configure(parser)
+        parser.set_defaults(run=module.run)
+        # Lets optional positionals follow options, which argparse's subparsers cannot.
+        return parser.parse_intermixed_args(argv[1:])
+
+    from importlib.metadata import version
+
+    parser = argparse.ArgumentParser("dragoman", description="Translate and chat on your own CPU.")
+    parser.add_argument("--version", action="version", version=f"dragoman {version('dragoman')}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for name, summary in COMMANDS.items():
+        commands.add_parser(name, help=summary)
+    parser.parse_args(argv)
+    parser.error("the command must come first")
