@@ -1,0 +1,1 @@
+"""Document formats, and the translation of files."""
