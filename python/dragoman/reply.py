@@ -83,6 +83,8 @@ class Reply:
     """What the model wrote, with the markers of its format."""
     parsed: Any = None
     """The content as the requested schema's value; None if there is no complete one."""
+    parse_error: str | None = None
+    """Why `parsed` is missing although a schema was given."""
     usage: Usage = field(default_factory=Usage)
     tokens: list[int] = field(default_factory=list, repr=False)
     logprobs: list[TokenLogprob] = field(default_factory=list, repr=False)

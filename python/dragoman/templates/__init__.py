@@ -1,0 +1,19 @@
+"""Chat templates, tools and structured output: from messages to a prompt, and back to a reply."""
+
+from dragoman.templates.grammars import OutputOptions
+from dragoman.templates.parser import ReplyParser
+from dragoman.templates.probes import Capabilities
+from dragoman.templates.prompt import Prompt, PromptOptions
+from dragoman.templates.template import ChatTemplate
+from dragoman.templates.tools import Toolbox, Tools
+
+__all__ = [
+    "Capabilities",
+    "ChatTemplate",
+    "OutputOptions",
+    "Prompt",
+    "PromptOptions",
+    "ReplyParser",
+    "Toolbox",
+    "Tools",
+]

@@ -1,0 +1,114 @@
+"""Finds out how a template's model writes tool calls.
+
+Markers in the source only suggest a format. It is taken if a call that the template renders also
+parses back with it; all other templates get the generic format, which the prompt explains.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from dragoman.templates import tool_text
+from dragoman.templates.probes import ARGUMENTS, TOOLS, Probes
+
+if TYPE_CHECKING:
+    from dragoman._native import ReplyFormat
+
+_PROBE_CALL = {"name": TOOLS[0]["function"]["name"], "arguments": ARGUMENTS}
+
+
+@dataclass(frozen=True, slots=True)
+class _Detected:
+    format: ReplyFormat
+    call_text: str = ""
+    write: Callable[[tool_text.Calls], str] | None = None
+
+
+class CallSyntax:
+    """The reply format of one template, detected when it is first needed."""
+
+    def __init__(self, source: str, probes: Probes) -> None:
+        self._source = source
+        self._probes = probes
+
+    @property
+    def format(self) -> ReplyFormat:
+        return self._detected.format
+
+    @cached_property
+    def generic(self) -> bool:
+        return self.format.name == "generic"
+
+    @cached_property
+    def format_without_tools(self) -> ReplyFormat:
+        """A family's own format also knows how it wraps plain answers."""
+        from dragoman._native import ReplyFormat
+
+        return ReplyFormat("content_only", self._source) if self.generic else self.format
+
+    @property
+    def write(self) -> Callable[[tool_text.Calls], str] | None:
+        """Writes past calls in the family's format, where the template cannot."""
+        return self._detected.write
+
+    @property
+    def results(self) -> bool:
+        """Whether the template renders tool results."""
+        return self._probes.results_after_text if self.write else self._probes.tool_responses
+
+    @property
+    def example(self) -> str:
+        """A call to show to a model whose template offers no tools."""
+        return (
+            self._detected.call_text.replace(TOOLS[0]["function"]["name"], "tool_name")
+            .replace("probe_key", "text_parameter")
+            .replace("probe_count", "number_parameter")
+            .replace("probe value", "value")
+        )
+
+    @cached_property
+    def _detected(self) -> _Detected:
+        from dragoman._native import ReplyFormat
+
+        for candidate in ReplyFormat.candidates(self._source):
+            if self._probes.tool_calls:
+                if text := _read_back(candidate, *self._rendered_call):
+                    return _Detected(candidate, text)
+                continue
+            for write in tool_text.CALL_WRITERS:
+                if text := _read_back(candidate, "", write([_PROBE_CALL])):
+                    return _Detected(candidate, text, write)
+        return _Detected(ReplyFormat("generic", self._source))
+
+    @cached_property
+    def _rendered_call(self) -> tuple[str, str]:
+        """What comes before the template's own rendering of a call, and that rendering."""
+        prompt, whole = self._probes.call_turn()
+        shared = os.path.commonprefix([prompt, whole])  # noqa: RUF071 (these are no paths)
+        if shared != prompt and shared.rfind("<") > shared.rfind(">"):
+            # They part inside a tag, as `<think>` and `<tool_call>` do.
+            shared = shared[: shared.rfind("<")]
+        return shared, whole[len(shared) :]
+
+
+def _read_back(format: ReplyFormat, prompt: str, text: str) -> str:
+    """The shortest start of `text` that is the probe's call and nothing else, or "".
+
+    Only a start can be, since the template goes on to end the turn with tokens unknown here.
+    """
+    for end in range(text.find("probe value") + 1, len(text) + 1):
+        parser = format.parser([tool["function"] for tool in TOOLS], prompt)
+        parser.feed(text[:end])
+        _, reply = parser.finish()
+        calls = [
+            {"name": call["name"], "arguments": call["error"] or json.loads(call["arguments"])}
+            for call in reply["calls"]
+        ]
+        if calls == [_PROBE_CALL] and not reply["content"].strip():
+            return text[:end].strip()
+    return ""

@@ -1,0 +1,143 @@
+"""Turns a model's text into deltas and a reply."""
+
+from __future__ import annotations
+
+import secrets
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+from dragoman.errors import InputError
+from dragoman.reply import Delta, FinishReason, InvalidToolCall, Reply, ToolCall, ToolCallDelta
+from dragoman.templates.messages import CALL_ID_LENGTH, call_id
+from dragoman.templates.schemas import Schema
+from dragoman.templates.tools import Toolbox
+from dragoman.templates.values import json_object
+
+if TYPE_CHECKING:
+    from dragoman import _native
+
+
+@dataclass(frozen=True, slots=True)
+class Expectation:
+    """What a reply is read against."""
+
+    format: _native.ReplyFormat | None = None
+    """Without one, all text is content."""
+    tools: Toolbox | None = None
+    """Without them, any call is valid."""
+    schema: Schema | None = None
+    inline_reasoning: bool = False
+    used_ids: frozenset[str] = frozenset()
+
+
+class ReplyParser:
+    """Reads one reply as it is generated, in time linear in its length."""
+
+    def __init__(self, expected: Expectation, prompt: str, id_seed: str | None = None) -> None:
+        """Call ids follow from `id_seed`, so that a seeded chat repeats, or else are random."""
+        self._expected = expected
+        self._prompt = prompt
+        self._id_seed = id_seed or secrets.token_hex()
+        self._ids: dict[int, str] = {}
+        self._used_ids = set(expected.used_ids)
+        self._chunks: list[str] = []
+        self._parsed: _native.ParsedReply | None = None
+        self._native = None
+        if expected.format is not None:
+            tools = None if expected.tools is None else expected.tools.signatures
+            self._native = expected.format.parser(tools, prompt, expected.inline_reasoning)
+
+    def feed(self, chunk: str) -> list[Delta]:
+        """What `chunk` settles. Text that may be the start of a marker is held back."""
+        return [self._delta(event) for event in self._read(chunk)]
+
+    def flush(self) -> list[Delta]:
+        """Ends the text, and gives what was still held back."""
+        return [self._delta(event) for event in self._end()[0]]
+
+    def finish(self, finish_reason: FinishReason = "stop", rest: str = "") -> Reply:
+        """The whole reply. `rest` is further text, for which no deltas are wanted."""
+        if rest:
+            self._read(rest)
+        parsed = self._end()[1]
+        calls = [self._call(index, call) for index, call in enumerate(parsed["calls"])]
+        valid = [call for call in calls if isinstance(call, ToolCall)]
+        reply = Reply(
+            content=parsed["content"],
+            reasoning=parsed["reasoning"],
+            tool_calls=valid,
+            invalid_tool_calls=[call for call in calls if isinstance(call, InvalidToolCall)],
+            finish_reason="tool_calls" if valid and finish_reason == "stop" else finish_reason,
+            raw_text="".join(self._chunks),
+        )
+        return reply if calls else replace(reply, **self._structured(reply))
+
+    def _read(self, chunk: str) -> list[_native.ReplyEvent]:
+        if self._parsed is not None:
+            raise InputError("this parser has finished; make a new one for the next reply")
+        if not isinstance(chunk, str):
+            raise InputError(f"a reply must be a string, not a {type(chunk).__name__}")
+        self._chunks.append(chunk)
+        if self._native is not None:
+            return self._native.feed(chunk)
+        return [{"kind": "content", "text": chunk, "index": 0, "id": ""}] if chunk else []
+
+    def _end(self) -> tuple[Iterable[_native.ReplyEvent], _native.ParsedReply]:
+        events: Iterable[_native.ReplyEvent] = ()
+        if self._parsed is None:
+            if self._native is not None:
+                events, self._parsed = self._native.finish()
+            else:
+                self._parsed = {"content": "".join(self._chunks), "reasoning": "", "calls": []}
+        return events, self._parsed
+
+    def _delta(self, event: _native.ReplyEvent) -> Delta:
+        kind, text, index = event["kind"], event["text"], event["index"]
+        if kind == "content":
+            return Delta(text)
+        if kind == "reasoning":
+            return Delta(reasoning=text)
+        if kind == "call":
+            return Delta(tool_calls=(ToolCallDelta(index, self._id(index, event["id"]), text),))
+        return Delta(tool_calls=(ToolCallDelta(index, arguments=text),))
+
+    def _id(self, index: int, written: str) -> str:
+        """The model's own id if it is long enough to stay distinct, and new in this chat."""
+        if index not in self._ids:
+            id = written
+            while len(id) < CALL_ID_LENGTH or id in self._used_ids:
+                id = call_id(f"{self._id_seed} {index} {id}")
+            self._ids[index] = id
+            self._used_ids.add(id)
+        return self._ids[index]
+
+    def _call(self, index: int, call: _native.ParsedCall) -> ToolCall | InvalidToolCall:
+        id, name, reason = self._id(index, call["id"]), call["name"], call["error"]
+        if reason is None:
+            try:
+                arguments = json_object(call["arguments"], "the text of the arguments")
+            except InputError as error:
+                return InvalidToolCall(call["raw"], str(error), name, id)
+            tools = self._expected.tools
+            if tools is None or (reason := tools.mismatch(name, arguments)) is None:
+                return ToolCall(id, name, arguments)
+        return InvalidToolCall(call["raw"], reason, name, id)
+
+    def _structured(self, reply: Reply) -> dict[str, Any]:
+        expected = self._expected
+        if expected.schema is None:
+            return {}
+        if reply.finish_reason != "stop":
+            return {"parse_error": f"the reply is incomplete ({reply.finish_reason})"}
+        try:
+            return {"parsed": expected.schema.read(self._answer(reply))}
+        except (ValueError, RecursionError) as error:
+            return {"parse_error": str(error)}
+
+    def _answer(self, reply: Reply) -> str:
+        """The content without any reasoning that was left in it."""
+        if not self._expected.inline_reasoning:
+            return reply.content
+        split = replace(self._expected, inline_reasoning=False, schema=None)
+        return ReplyParser(split, self._prompt).finish(rest=reply.raw_text).content

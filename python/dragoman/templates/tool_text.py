@@ -1,0 +1,71 @@
+"""Tools, calls and results as plain text, for templates that cannot render them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from dragoman.reply import Message
+from dragoman.templates.values import to_json
+
+Calls = Sequence[dict[str, Any]]
+"""Each has a `name` and `arguments`."""
+
+EXAMPLE_CALL = {"name": "tool_name", "arguments": {"parameter": "value"}}
+
+
+def offer(tools: Sequence[dict[str, Any]]) -> str:
+    return "You can call these tools:\n" + "\n".join(to_json(tool["function"]) for tool in tools)
+
+
+def example(call_text: str) -> str:
+    return f"To call a tool, write:\n{call_text}"
+
+
+def generic_instructions(parallel: bool, required: bool) -> str:
+    text = f"Reply with one JSON object. {example(generic_calls('', [EXAMPLE_CALL], parallel))}"
+    if required:
+        return text
+    return f"{text}\nTo answer the user, write:\n{generic_answer('your answer')}"
+
+
+def generic_calls(content: str, calls: Calls, parallel: bool) -> str:
+    turn = {"tool_calls": calls} if parallel or len(calls) > 1 else {"tool_call": calls[0]}
+    return to_json({"content": content, **turn} if content else turn)
+
+
+def generic_answer(content: str) -> str:
+    return to_json({"response": content})
+
+
+def result(message: Message) -> str:
+    return to_json({"tool_response": {"tool": message["name"], "content": message["content"]}})
+
+
+def _hermes(calls: Calls) -> str:
+    return "\n".join(f"<tool_call>\n{to_json(call)}\n</tool_call>" for call in calls)
+
+
+def _granite(calls: Calls) -> str:
+    return f"<|tool_call|>{to_json(calls)}"
+
+
+def _lfm2(calls: Calls) -> str:
+    def write(call: dict[str, Any]) -> str:
+        arguments = (f"{key}={to_json(value)}" for key, value in call["arguments"].items())
+        return f"{call['name']}({', '.join(arguments)})"
+
+    return f"<|tool_call_start|>[{', '.join(map(write, calls))}]<|tool_call_end|>"
+
+
+def _kimi(calls: Calls) -> str:
+    blocks = "".join(
+        f"<|tool_call_begin|>functions.{call['name']}:{index}"
+        f"<|tool_call_argument_begin|>{to_json(call['arguments'])}<|tool_call_end|>"
+        for index, call in enumerate(calls)
+    )
+    return f"<|tool_calls_section_begin|>{blocks}<|tool_calls_section_end|>"
+
+
+CALL_WRITERS: tuple[Callable[[Calls], str], ...] = (_hermes, _granite, _lfm2, _kimi)
+"""For the families whose templates describe calls but leave past ones to the application."""

@@ -1,0 +1,190 @@
+"""The tools that a model may call: OpenAI-style dicts, or typed Python functions."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import re
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from dragoman.errors import InputError
+from dragoman.reply import ToolCall
+from dragoman.templates.schemas import Schema
+from dragoman.templates.values import plain, to_json
+
+if TYPE_CHECKING:
+    from dragoman import _native
+
+Tool: TypeAlias = Mapping[str, Any] | Callable[..., Any]
+Tools: TypeAlias = Iterable[Tool]
+
+_NAME = re.compile(r"[\w.:/-]+")
+_OPENING_KEYWORDS = {"additionalProperties", "patternProperties", "allOf", "anyOf", "oneOf", "$ref"}
+
+
+@dataclass(frozen=True, slots=True)
+class _Entry:
+    given: Tool
+    definition: dict[str, Any]
+    schema: Schema
+
+
+class Toolbox:
+    """Describes tools to a model, checks its calls and runs them."""
+
+    def __init__(self, tools: Tools | None = None) -> None:
+        self._entries: dict[str, _Entry] = {}
+        if isinstance(tools, Toolbox):
+            self._entries = tools._entries
+            return
+        if isinstance(tools, str | Mapping) or not isinstance(tools, Iterable | None):
+            raise InputError("tools must be a list of functions or of OpenAI-style dicts")
+        for index, tool in enumerate(tools or ()):
+            entry = _from_function(tool) if callable(tool) else _from_dict(tool, f"tool {index}")
+            name = entry.definition["function"]["name"]
+            if not isinstance(name, str) or not _NAME.fullmatch(name):
+                raise InputError(f"tool {index} needs a name of letters and digits, not {name!r}")
+            if self._entries.setdefault(name, entry) is not entry:
+                raise InputError(f"two tools are named {name!r}")
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    def __iter__(self) -> Iterator[Tool]:
+        return (entry.given for entry in self._entries.values())
+
+    def __reduce__(self) -> tuple[type[Toolbox], tuple[list[Tool]]]:
+        return Toolbox, (list(self),)
+
+    @property
+    def names(self) -> list[str]:
+        return list(self._entries)
+
+    @property
+    def definitions(self) -> list[dict[str, Any]]:
+        """The tools as OpenAI-style dicts."""
+        return [entry.definition for entry in self._entries.values()]
+
+    @property
+    def signatures(self) -> list[_native.Tool]:
+        """The tools for grammars and parsers."""
+        return [
+            {"name": name, "parameters": _closed(entry.schema.json)}
+            for name, entry in self._entries.items()
+        ]
+
+    def mismatch(self, name: str, arguments: Mapping[str, Any]) -> str | None:
+        """Why a call is invalid, if it is."""
+        if name not in self._entries:
+            return f"there is no tool named {name!r}"
+        return self._entries[name].schema.mismatch(arguments)
+
+    def can_execute(self, name: str) -> bool:
+        return name in self._entries and callable(self._entries[name].given)
+
+    def execute(self, call: ToolCall) -> str:
+        """Runs a call. Its result, or the exception it raised, comes back as text for the model."""
+        result = self._start(call)
+        if not inspect.isawaitable(result):
+            return _result_text(result)
+        import asyncio
+        from concurrent.futures import ThreadPoolExecutor
+
+        with ThreadPoolExecutor(1) as pool:  # This thread may be running a loop already.
+            return pool.submit(asyncio.run, _awaited(result)).result()
+
+    async def aexecute(self, call: ToolCall) -> str:
+        """Like `execute`. Plain functions run in a thread, coroutines in the running loop."""
+        import asyncio
+
+        result = await asyncio.to_thread(self._start, call)
+        return await _awaited(result) if inspect.isawaitable(result) else _result_text(result)
+
+    def _start(self, call: ToolCall) -> Any:
+        if not isinstance(call, ToolCall):
+            raise InputError(f"only a ToolCall can be executed, not a {type(call).__name__}")
+        if not self.can_execute(call.name):
+            raise InputError(
+                f"the tool {call.name!r} is not a Python function; "
+                "run it yourself and add its result to the chat"
+            )
+        try:
+            # Reading a function's schema converts the arguments to their types and calls it.
+            return self._entries[call.name].schema.read(to_json(call.arguments))
+        except Exception as error:
+            return error
+
+
+async def _awaited(result: Awaitable[Any]) -> str:
+    try:
+        return _result_text(await result)
+    except Exception as error:
+        return _result_text(error)
+
+
+def _result_text(result: Any) -> str:
+    from pydantic_core import to_jsonable_python
+
+    if isinstance(result, Exception):
+        return f"{type(result).__name__}: {result}"
+    if isinstance(result, str):
+        return result
+    try:
+        return to_json(to_jsonable_python(result, fallback=str))
+    except ValueError:  # It contains itself, or bytes that are not text.
+        return str(result)
+
+
+def _from_dict(tool: Any, what: str) -> _Entry:
+    definition = plain(tool, what)
+    function = definition.get("function", definition) if isinstance(definition, dict) else None
+    if not isinstance(function, dict) or definition.get("type", "function") != "function":
+        raise InputError(f'{what} must be a function, or a dict with "type": "function"')
+    function = {key: value for key, value in function.items() if value is not None}
+    function.pop("type", None)
+    function.setdefault("name", None)
+    function.setdefault("description", "")
+    parameters = function["parameters"] = function.get("parameters") or {"type": "object"}
+    if (
+        not isinstance(parameters, dict)
+        or parameters.setdefault("type", "object") != "object"
+        or not isinstance(parameters.setdefault("properties", {}), dict)
+    ):
+        raise InputError(f"{what}: the parameters must be the JSON Schema of an object")
+    return _Entry(tool, {"type": "function", "function": function}, Schema(parameters, what))
+
+
+def _from_function(function: Callable[..., Any]) -> _Entry:
+    import docstring_parser
+
+    named = function.func if isinstance(function, functools.partial) else function
+    if not inspect.isroutine(named):
+        raise InputError(f"a tool must be a function, a method or a dict, not {function!r}")
+    what = f"the tool {named.__name__!r}"
+    schema = Schema(function, what)
+    if schema.json.get("type") != "object":
+        raise InputError(f"{what} must take all its arguments by name")
+    docstring = docstring_parser.parse(inspect.getdoc(named) or "")
+    for parameter in docstring.params:
+        if parameter.description and parameter.arg_name in schema.json["properties"]:
+            described = schema.json["properties"][parameter.arg_name]
+            described.setdefault("description", parameter.description)
+    definition = {
+        "name": named.__name__,
+        "description": (docstring.description or "").strip(),
+        "parameters": schema.json,
+    }
+    return _Entry(function, {"type": "function", "function": definition}, schema)
+
+
+def _closed(parameters: dict[str, Any]) -> dict[str, Any]:
+    """JSON Schema allows undeclared keys by default, but a model should not invent arguments."""
+    required = parameters.get("required", [])
+    declared = isinstance(required, list) and all(
+        str(name) in parameters["properties"] for name in required
+    )
+    if not declared or not _OPENING_KEYWORDS.isdisjoint(parameters):
+        return parameters
+    return parameters | {"additionalProperties": False}
