@@ -131,6 +131,12 @@ def locate(model: ModelName) -> ModelFiles:
         raise ModelError(f"Cannot open {name}: {error}") from error
 
 
+def locate_cached(repository: str) -> ModelFiles | None:
+    """Finds a Hugging Face id in the cache alone."""
+    path = _cached(repository, "main", "")
+    return ModelFiles(repository, path) if path else None
+
+
 def _locate(name: str, *, may_be_remote: bool) -> Path:
     path = Path(name).expanduser().absolute()
     if path.is_file():
@@ -283,7 +289,8 @@ def _download(repository: str, revision: str, selector: str) -> Path:
         ) from error
     except errors.RevisionNotFoundError as error:
         raise ModelError(f"{repository} has no branch, tag or commit {revision!r}.") from error
-    except (errors.HTTPError, OSError, ValueError) as error:
+    # The library re-exports the base error of whichever HTTP client its version uses.
+    except (errors.HTTPError, OSError, ValueError) as error:  # type: ignore[attr-defined]
         cause = " ".join(str(error).split()) or type(error).__name__
         raise ModelError(
             f"{repository} is not in the cache and could not be downloaded. Check the connection "

@@ -9,11 +9,14 @@ import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+from typing import NoReturn
 
 from dragoman.errors import DragomanError, InputError, TranslationError
 
 COMMANDS = {
     "translate": "translate text",
+    "chat": "talk with a chat model",
+    "info": "describe a model without loading it, or this machine",
     "convert": "write a translation model as one small GGUF file",
 }
 
@@ -56,14 +59,18 @@ def add_load_options(parser: argparse.ArgumentParser) -> None:
 
 
 def _parse(argv: list[str]) -> argparse.Namespace:
-    if argv and argv[0] in COMMANDS:
-        module = import_module(f"{__name__}.{argv[0]}")
-        parser = argparse.ArgumentParser(f"dragoman {argv[0]}", description=COMMANDS[argv[0]])
-        module.configure(parser)
-        parser.set_defaults(run=module.run)
-        # Lets optional positionals follow options, which argparse's subparsers cannot.
-        return parser.parse_intermixed_args(argv[1:])
+    if not argv or argv[0] not in COMMANDS:
+        _explain(argv)
+    module = import_module(f"{__name__}.{argv[0]}")
+    parser = argparse.ArgumentParser(f"dragoman {argv[0]}", description=COMMANDS[argv[0]])
+    module.configure(parser)
+    parser.set_defaults(run=module.run)
+    # Lets optional positionals follow options, which argparse's subparsers cannot.
+    return parser.parse_intermixed_args(argv[1:])
 
+
+def _explain(argv: list[str]) -> NoReturn:
+    """Answers a command line that starts with no command: help, the version, or a mistake."""
     from importlib.metadata import version
 
     parser = argparse.ArgumentParser("dragoman", description="Translate and chat on your own CPU.")

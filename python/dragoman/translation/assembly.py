@@ -1,0 +1,127 @@
+"""Building a `Translation` from its translated segments."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import astuple, replace
+from typing import NamedTuple
+
+from dragoman.translation.hop import Output
+from dragoman.translation.results import (
+    Alternative,
+    Segment,
+    Translation,
+    TranslationWarning,
+    WarningKind,
+    mean,
+)
+from dragoman.translation.sentences import Span, joint
+from dragoman.usage import Usage
+
+_CANCELLED = (WarningKind.CANCELLED, "The call was cancelled before this segment was done.")
+_UNKNOWN = (WarningKind.UNKNOWN_TOKEN, "The model wrote a token that has no text; some is missing.")
+_LENGTH = (WarningKind.LENGTH, "The translation reached its token limit, so its end is missing.")
+
+
+class Part(NamedTuple):
+    """A segment, with what it adds to the whole."""
+
+    segment: Segment
+    problems: list[tuple[WarningKind, str]]
+    usage: Usage
+
+
+def finish(text: str, span: Span, output: Output) -> Part:
+    segment = Segment(
+        text[span[0] : span[1]],
+        *span,
+        output.text,
+        output.score,
+        output.finish_reason,
+        output.source_tokens,
+        output.tokens,
+        output.logprobs,
+        output.alternatives,
+    )
+    problems = [_UNKNOWN] if output.has_unknown else []
+    if output.finish_reason != "stop":
+        problems.append(_LENGTH if output.finish_reason == "length" else _CANCELLED)
+    return Part(segment, problems, output.usage)
+
+
+def unfinished(text: str, start: int) -> Part:
+    """The rest of a text, which a cancel left untranslated."""
+    rest = Segment(text[start:], start, len(text), "", finish_reason="cancelled")
+    return Part(rest, [_CANCELLED], Usage())
+
+
+def onward(halfway: Translation, finals: Sequence[Translation]) -> list[Part]:
+    """The segments of a first hop, each with the text that later hops made of it."""
+    earlier: dict[int, list[TranslationWarning]] = {}
+    for warning in halfway.warnings:
+        earlier.setdefault(warning.segment.start, []).append(warning)
+    parts = []
+    for first, final in zip(halfway.segments, finals, strict=True):
+        segment = replace(
+            first,
+            text=final.text,
+            score=final.score,
+            finish_reason=Translation("", segments=[first, *final.segments]).finish_reason,
+            tokens=[token for each in final.segments for token in each.tokens],
+            logprobs=[logprob for each in final.segments for logprob in each.logprobs],
+            alternatives=final.alternatives,
+        )
+        warnings = [*earlier.get(first.start, []), *final.warnings]
+        before = replace(
+            halfway.usage,
+            prompt_tokens=len(first.source_tokens),
+            completion_tokens=len(first.tokens),
+            first_token_seconds=halfway.usage.first_token_seconds
+            + halfway.usage.generation_seconds,
+        )
+        usage = Usage(*map(sum, zip(astuple(before), astuple(final.usage), strict=True)))
+        parts.append(Part(segment, [(each.kind, each.message) for each in warnings], usage))
+    return parts
+
+
+def assemble(text: str, parts: Sequence[Part]) -> Translation:
+    """Puts translated segments in the place of their sources, and keeps what lay between."""
+    segments = [part.segment for part in parts]
+    alternatives = []
+    for rank in range(max((len(segment.alternatives) for segment in segments), default=0)):
+        choices = [
+            each.alternatives[rank] if rank < len(each.alternatives) else each for each in segments
+        ]
+        joined = _rejoin(text, segments, (choice.text for choice in choices))
+        alternatives.append(Alternative(joined, mean([choice.score for choice in choices])))
+    return Translation(
+        _rejoin(text, segments, (segment.text for segment in segments)),
+        mean([logprob for segment in segments for logprob in segment.logprobs]),
+        [TranslationWarning(*problem, part.segment) for part in parts for problem in part.problems],
+        segments,
+        alternatives,
+        _together([part.usage for part in parts]),
+    )
+
+
+def _rejoin(text: str, segments: Sequence[Segment], translations: Iterable[str]) -> str:
+    pieces: list[str] = []
+    position = 0
+    for segment, translation in zip(segments, translations, strict=True):
+        gap = text[position : segment.start]
+        pieces += (joint(pieces[-1], gap) if pieces else gap, translation)
+        position = segment.end
+    return "".join(pieces) + text[position:]
+
+
+def _together(usages: Sequence[Usage]) -> Usage:
+    """Tokens add up; times do not, since segments run side by side."""
+    if len(usages) <= 1:
+        return usages[0] if usages else Usage()
+    return Usage(
+        prompt_tokens=sum(usage.prompt_tokens for usage in usages),
+        completion_tokens=sum(usage.completion_tokens for usage in usages),
+        prompt_seconds=max(usage.prompt_seconds for usage in usages),
+        generation_seconds=max(usage.generation_seconds for usage in usages),
+        first_token_seconds=usages[0].first_token_seconds,
+    )

@@ -1,0 +1,62 @@
+"""The conventions of each family of translation models. The core knows only their arithmetic."""
+
+from dragoman._hub import ModelFiles
+from dragoman.errors import ModelError
+from dragoman.translation.families.base import Family
+from dragoman.translation.families.fairseq import M2M100, Bart, MBart25, MBart50, Nllb
+from dragoman.translation.families.indictrans import IndicTrans2
+from dragoman.translation.families.marian import Bergamot, Marian
+from dragoman.translation.families.t5 import T5
+
+MANIFEST = "translator.json"
+"""In a converted file: its version, and what the original weights were called."""
+FORMAT_VERSION = 1
+
+
+def open_family(files: ModelFiles, source_prefix: str | None = None) -> Family:
+    """Recognizes a model by its side files, and reads its tokenizers."""
+    manifest = files.json(MANIFEST)
+    if files.is_gguf and not manifest:
+        architecture = files.metadata.get("general.architecture")
+        raise ModelError(
+            f"{files.name} ({architecture}) was not written by `dragoman convert`. Open a chat "
+            "model with ChatSession; convert a translation model from its original checkpoint."
+        )
+    if manifest and manifest.get("version") != FORMAT_VERSION:
+        raise ModelError(
+            f"{files.name} has format version {manifest.get('version')}, and this Dragoman reads "
+            f"{FORMAT_VERSION}. Upgrade Dragoman, or convert the model again."
+        )
+    marian_binary = manifest.get("marian_binary") if manifest else marian_binary_name(files)
+    try:
+        if marian_binary:
+            return Bergamot(files, marian_binary)
+        kind = _recognize(files)
+        return T5(files, source_prefix) if kind is T5 else kind(files)
+    except (KeyError, TypeError, AttributeError) as error:
+        raise files.damaged("the tokenizer or config", f"unexpected content ({error!r})") from error
+
+
+def marian_binary_name(files: ModelFiles) -> str | None:
+    return None if files.is_gguf or files.path.is_dir() else files.path.name
+
+
+def _recognize(files: ModelFiles) -> type[Family]:
+    match model_type := files.json("config.json", required=True).get("model_type"):
+        case "t5" | "mt5":
+            return T5
+        case "marian":
+            return Marian
+        case "m2m_100":
+            return M2M100 if "vocab.json" in files else Nllb
+        case "mbart":
+            return MBart50 if MBart50.describes(files) else MBart25
+        case "bart":
+            return Bart
+        case "IndicTrans":
+            return IndicTrans2
+    raise ModelError(
+        f"{files.name} has the architecture {model_type!r}, which Translator cannot run. It runs "
+        "Marian, Bergamot, IndicTrans2, M2M-100, NLLB, mBART, BART, T5, mT5 and MADLAD-400. Open "
+        "a chat model with ChatSession."
+    )

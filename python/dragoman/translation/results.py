@@ -1,0 +1,115 @@
+"""What a translation returns."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
+
+from dragoman.usage import Usage
+
+FinishReason: TypeAlias = Literal["stop", "length", "cancelled"]
+
+
+class WarningKind(str, enum.Enum):
+    """Why a segment may be wrong or incomplete."""
+
+    LENGTH = "length"
+    """The output reached its token limit before its end."""
+    UNKNOWN_TOKEN = "unknown_token"
+    """The model wrote a token that has no text."""
+    CANCELLED = "cancelled"
+    """The call was cancelled before the segment was done."""
+
+
+@dataclass(frozen=True, slots=True)
+class Alternative:
+    """A runner-up among the `n_best` translations."""
+
+    text: str
+    score: float
+
+    def __str__(self) -> str:
+        return self.text
+
+
+@dataclass(frozen=True, slots=True)
+class Segment:
+    """A stretch of the input that was translated on its own, usually a sentence."""
+
+    source: str
+    start: int
+    end: int
+    """`source` is `input[start:end]`."""
+    text: str
+    score: float = 0.0
+    """The mean of `logprobs`."""
+    finish_reason: FinishReason = "stop"
+    source_tokens: Sequence[int] = field(default=(), repr=False)
+    """The ids that the encoder read, with tags and the end token."""
+    tokens: Sequence[int] = field(default=(), repr=False)
+    """The ids that the model chose, with the end token."""
+    logprobs: Sequence[float] = field(default=(), repr=False)
+    """The log-probability of each of `tokens`."""
+    alternatives: Sequence[Alternative] = field(default=(), repr=False)
+
+    def __str__(self) -> str:
+        return self.text
+
+
+@dataclass(frozen=True, slots=True)
+class TranslationWarning:
+    """Something about one segment that a person should check."""
+
+    kind: WarningKind
+    message: str
+    segment: Segment
+
+    def __str__(self) -> str:
+        return self.message
+
+
+@dataclass(frozen=True, slots=True)
+class Translation:
+    """A translated text. `str()` gives the text."""
+
+    text: str
+    score: float = 0.0
+    """The mean log-probability per token; 0 where the model did not run."""
+    warnings: list[TranslationWarning] = field(default_factory=list)
+    segments: list[Segment] = field(default_factory=list, repr=False)
+    alternatives: list[Alternative] = field(default_factory=list, repr=False)
+    """With `n_best=n`, the next n - 1 translations, best first."""
+    usage: Usage = field(default=Usage(), repr=False, compare=False)
+
+    @property
+    def finish_reason(self) -> FinishReason:
+        """The worst of the segments' reasons."""
+        reasons = {segment.finish_reason for segment in self.segments}
+        return (
+            "cancelled" if "cancelled" in reasons else "length" if "length" in reasons else "stop"
+        )
+
+    def __str__(self) -> str:
+        return self.text
+
+
+class Score(float):
+    """The mean log-probability per token of a given translation, with its parts."""
+
+    __slots__ = ("logprobs", "tokens")
+    tokens: Sequence[int]
+    logprobs: Sequence[float]
+
+    def __new__(cls, tokens: Sequence[int], logprobs: Sequence[float]) -> Score:
+        score = super().__new__(cls, mean(logprobs))
+        score.tokens, score.logprobs = tokens, logprobs
+        return score
+
+    def __reduce__(self) -> tuple[type[Score], tuple[Sequence[int], Sequence[float]]]:
+        return Score, (self.tokens, self.logprobs)
+
+
+def mean(logprobs: Sequence[float]) -> float:
+    return sum(logprobs) / len(logprobs) if logprobs else 0.0

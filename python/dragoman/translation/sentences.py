@@ -1,0 +1,75 @@
+"""Cutting text into sentences, and joining their translations."""
+
+import re
+import unicodedata
+from typing import TypeAlias
+
+Span: TypeAlias = tuple[int, int]
+
+_LINE = re.compile(r"[^\n\r\v\f\x1c-\x1e\x85\u2028\u2029]+")
+_WIDE_STOPS = ("。", "！", "？")
+
+# Where a sentence may be cut, best first. A cut falls at the end of a match.
+_BREAKS = [
+    re.compile(pattern)
+    for pattern in [
+        r"[.!?…।۔؟][\"'”’»)]*\s|[。！？]",
+        r"[;:]\s|\s[-–—]\s|[；：]",
+        r"[,،]\s|[，、]",
+        r"\s",
+        r"[!-/:-@]",
+    ]
+]
+
+
+def split_sentences(text: str, language: str | None) -> list[Span]:
+    """Spans that cover all but the whitespace around sentences. A line break always ends one."""
+    from sentencex import segment
+
+    spans = []
+    for line in _LINE.finditer(text):
+        start = position = line.start()
+        # Only the splitter's boundaries are used, so that it cannot lose any text.
+        for sentence in segment(language or "en", line[0])[:-1]:
+            if (found := text.find(sentence, position, line.end())) >= 0:
+                position = found + len(sentence)
+                spans.append(_trim(text, start, position))
+                start = position
+        spans.append(_trim(text, start, line.end()))
+    return [(start, end) for start, end in spans if start < end]
+
+
+def cut(text: str, start: int, end: int) -> tuple[Span, Span]:
+    """Divides a trimmed span of two or more characters at the best break in its middle half."""
+    middle, margin = (start + end) // 2, (end - start) // 4
+    for pattern in _BREAKS:
+        if places := [
+            match.end() for match in pattern.finditer(text, start + margin, end - margin - 1)
+        ]:
+            place = min(places, key=lambda place: abs(place - middle))
+            break
+    else:
+        # Keeps a letter together with its marks.
+        bases = (
+            at for at in range(middle, end - margin) if unicodedata.category(text[at])[0] != "M"
+        )
+        place = next(bases, middle)
+    return _trim(text, start, place), _trim(text, place, end)
+
+
+def joint(left: str, gap: str) -> str:
+    """What follows the translation `left`, where `gap` stood between two source sentences.
+
+    Chinese and Japanese put no space between sentences; other languages need one.
+    """
+    if gap == " " and left.endswith(_WIDE_STOPS):
+        return ""
+    if not gap and left and unicodedata.east_asian_width(left[-1]) not in "WF":
+        return " "
+    return gap
+
+
+def _trim(text: str, start: int, end: int) -> Span:
+    rest = text[start:end].lstrip()
+    start = end - len(rest)
+    return start, start + len(rest.rstrip())

@@ -1,0 +1,268 @@
+"""The public face of translation."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple, overload
+
+from dragoman._hub import ModelName, locate
+from dragoman._streams import AsyncStream, Cancellation, Stream, run_async
+from dragoman.errors import InputError
+from dragoman.translation import opus, pipeline
+from dragoman.translation.decoding import DecodingOptions, check_names
+from dragoman.translation.families.base import Direction
+from dragoman.translation.hop import Hop
+from dragoman.translation.inputs import as_list, checked, chunks, overlapped
+from dragoman.translation.model import TranslationModel
+from dragoman.translation.results import Score, Translation
+
+if TYPE_CHECKING:
+    from typing_extensions import Self, Unpack
+
+    from dragoman._native import LoadedInfo, LoadOptions
+
+
+class TranslateOptions(DecodingOptions, total=False):
+    """The keywords of `translate` and its relatives."""
+
+    source: str | None
+    target: str | None
+    raw: bool
+    target_prefix: str | Sequence[str | None] | None
+
+
+class _Stage(NamedTuple):
+    model: TranslationModel
+    source: str | None
+    target: str | None
+
+
+class Translator:
+    """Translates with one model, or with a chain of them. Safe from any number of threads.
+
+    `model` is a Hugging Face id, a folder or a file. Without one, the OPUS-MT model for `source`
+    and `target` is used, or two that go through English. `source_prefix` replaces the task prefix
+    of a T5 model, and `shortlist=False` makes a Bergamot model ignore its lexical shortlist.
+    """
+
+    def __init__(
+        self,
+        model: ModelName | None = None,
+        source: str | None = None,
+        target: str | None = None,
+        *,
+        source_prefix: str | None = None,
+        shortlist: bool = True,
+        **options: Unpack[LoadOptions],
+    ) -> None:
+        legs = (
+            opus.route(source, target)
+            if model is None
+            else [opus.Leg(locate(model), source, target)]
+        )
+        self._stages = [
+            _Stage(
+                TranslationModel(files, Direction(*pair), source_prefix, shortlist, options), *pair
+            )
+            for files, *pair in legs
+        ]
+        keywords: dict[str, Any] = {
+            "source_prefix": source_prefix,
+            "shortlist": shortlist,
+            **options,
+        }
+        self._recipe = partial(type(self), model, source, target, **keywords)
+
+    def then(self, following: Translator) -> Translator:
+        """A translator that passes this one's output to `following`. It shares their weights."""
+        last, first = self._stages[-1], following._stages[0]
+        pivot = last.target or last.model.family.targets.default or first.source
+        pivot = pivot or first.model.family.sources.default
+        last.model.family.targets.resolve(pivot, last.model.name)
+        read = partial(first.model.family.sources.resolve, model=first.model.name)
+        if read(pivot) != read(first.source or pivot):
+            raise InputError(f"The first writes {pivot!r}, but the second reads {first.source!r}.")
+        chain = object.__new__(Translator)
+        chain._stages = [
+            *self._stages[:-1],
+            last._replace(target=pivot),
+            first._replace(source=pivot),
+            *following._stages[1:],
+        ]
+        chain._recipe = partial(Translator.then, self, following)
+        return chain
+
+    @property
+    def source_languages(self) -> list[str]:
+        """Standard tags of the languages it reads. Empty if the model does not name them."""
+        return list(self._stages[0].model.family.sources.tags)
+
+    @property
+    def target_languages(self) -> list[str]:
+        """Standard tags of the languages it writes. Empty if the model does not name them."""
+        return list(self._stages[-1].model.family.targets.tags)
+
+    @property
+    def languages(self) -> list[str]:
+        """The languages of both sides."""
+        return sorted({*self.source_languages, *self.target_languages})
+
+    @property
+    def source(self) -> str | None:
+        """The language that a call reads unless it names another."""
+        return self._stages[0].source or self._stages[0].model.family.sources.default
+
+    @property
+    def target(self) -> str | None:
+        """The language that a call writes unless it names another."""
+        return self._stages[-1].target or self._stages[-1].model.family.targets.default
+
+    @property
+    def name(self) -> str:
+        return " + ".join(stage.model.name for stage in self._stages)
+
+    @property
+    def info(self) -> LoadedInfo:
+        """Architecture, sizes, precision and threads of the (first) model."""
+        return self._stages[0].model.core.info
+
+    @overload
+    def translate(self, text: str, **options: Unpack[TranslateOptions]) -> Translation: ...  # type: ignore[overload-overlap]
+    @overload
+    def translate(
+        self, text: Iterable[str], **options: Unpack[TranslateOptions]
+    ) -> list[Translation]: ...
+    def translate(
+        self, text: str | Iterable[str], **options: Unpack[TranslateOptions]
+    ) -> Translation | list[Translation]:
+        """Translates a text, or each of a list of texts. A list is much faster than a loop."""
+        return self._translate(text, options, Cancellation())
+
+    @overload
+    async def atranslate(self, text: str, **options: Unpack[TranslateOptions]) -> Translation: ...  # type: ignore[overload-overlap]
+    @overload
+    async def atranslate(
+        self, text: Iterable[str], **options: Unpack[TranslateOptions]
+    ) -> list[Translation]: ...
+    async def atranslate(
+        self, text: str | Iterable[str], **options: Unpack[TranslateOptions]
+    ) -> Translation | list[Translation]:
+        """`translate` for asyncio. Cancelling the task stops the work."""
+        return await run_async(partial(self._translate, text, options))
+
+    def translate_iter(
+        self, texts: Iterable[str], **options: Unpack[TranslateOptions]
+    ) -> Iterator[Translation]:
+        """Translates any number of texts lazily and in order, reading a bounded number ahead."""
+        if isinstance(texts, str):
+            raise InputError("translate_iter takes an iterable of texts. For one, use translate.")
+        if not isinstance(options.get("target_prefix") or "", str):
+            raise InputError("translate_iter takes one target_prefix for all texts.")
+        hops = self._hops(options)
+
+        def start(chunk: list[str]) -> Callable[[], list[Translation]]:
+            return pipeline.start(hops, chunk, _settings(options, len(chunk)), Cancellation())
+
+        start([])  # Bad options are reported by the call, not by the first item.
+        return overlapped(map(start, chunks(checked(texts))))
+
+    def stream(self, text: str, **options: Unpack[TranslateOptions]) -> Stream[str, Translation]:
+        """Pieces of the translation as they are decoded. They add up to `result.text`."""
+        cancellation = Cancellation()
+        (text,) = checked([text])
+        pieces = pipeline.stream(self._hops(options), text, _settings(options, 1), cancellation)
+        return Stream(pieces, cancellation)
+
+    def astream(
+        self, text: str, **options: Unpack[TranslateOptions]
+    ) -> AsyncStream[str, Translation]:
+        """`stream` for `async for`."""
+        return AsyncStream(self.stream(text, **options))
+
+    @overload
+    def score(  # type: ignore[overload-overlap]
+        self, sources: str, targets: str, *, source: str | None = None, target: str | None = None
+    ) -> Score: ...
+    @overload
+    def score(
+        self,
+        sources: Iterable[str],
+        targets: Iterable[str],
+        *,
+        source: str | None = None,
+        target: str | None = None,
+    ) -> list[Score]: ...
+    def score(
+        self,
+        sources: str | Iterable[str],
+        targets: str | Iterable[str],
+        *,
+        source: str | None = None,
+        target: str | None = None,
+    ) -> Score | list[Score]:
+        """The mean log-probability per token of given translations. Nothing is split."""
+        hop, *later = self._hops({"source": source, "target": target})
+        if later:
+            raise InputError("A chain of models cannot score. Score each of its hops.")
+        left, right = as_list(sources), as_list(targets)
+        if len(left) != len(right):
+            raise InputError(f"There are {len(left)} sources but {len(right)} targets.")
+        scores = hop.score(left, right)
+        return scores[0] if isinstance(sources, str) else scores
+
+    def pieces(self, tokens: Iterable[int]) -> list[str]:
+        """The vocabulary's spelling of the `tokens` of a segment or a score."""
+        vocabulary = self._stages[-1].model.family.pieces
+        return [vocabulary.get(token, "<unk>") for token in tokens]
+
+    def close(self) -> None:
+        """Cancels running calls and frees the weights."""
+        for stage in self._stages:
+            stage.model.core.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __reduce__(self) -> tuple[Callable[[], Translator], tuple[()]]:
+        """A translator pickles as the way it was made, and loads its model again."""
+        return self._recipe, ()
+
+    def __repr__(self) -> str:
+        return f"Translator({self.name!r}, source={self.source!r}, target={self.target!r})"
+
+    def _translate(
+        self, text: str | Iterable[str], options: TranslateOptions, cancellation: Cancellation
+    ) -> Translation | list[Translation]:
+        hops, texts = self._hops(options), as_list(text)
+        results = pipeline.start(hops, texts, _settings(options, len(texts)), cancellation)()
+        return results[0] if isinstance(text, str) else results
+
+    def _hops(self, options: TranslateOptions) -> list[Hop]:
+        check_names(options, TranslateOptions.__optional_keys__)
+        decoding = {
+            name: value
+            for name, value in options.items()
+            if name in DecodingOptions.__optional_keys__
+        }
+        stages = self._stages.copy()
+        if (source := options.get("source")) is not None:
+            stages[0] = stages[0]._replace(source=source)
+        if (target := options.get("target")) is not None:
+            stages[-1] = stages[-1]._replace(target=target)
+        # These two describe the final text, so the models before the last do without them.
+        earlier = decoding | {"n_best": None, "banned": None}
+        return [*(Hop(*stage, earlier) for stage in stages[:-1]), Hop(*stages[-1], decoding)]
+
+
+def _settings(options: TranslateOptions, count: int) -> pipeline.Settings:
+    raw, prefix = bool(options.get("raw")), options.get("target_prefix")
+    if prefix is None:
+        return pipeline.Settings(raw)
+    prefixes = [prefix] * count if isinstance(prefix, str) else prefix
+    if not isinstance(prefixes, list | tuple) or len(prefixes) != count:
+        raise InputError("target_prefix must be a string, or a list with one for each text.")
+    return pipeline.Settings(raw, as_list(each or "" for each in prefixes))
