@@ -1,5 +1,8 @@
 """Translate and chat on your own CPU."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from dragoman.errors import (
     ContextOverflowError,
     DragomanError,
@@ -24,8 +27,23 @@ from dragoman.translation.results import (
 from dragoman.translation.translator import Translator
 from dragoman.usage import Usage
 
+if TYPE_CHECKING:
+    from dragoman import kernels
+    from dragoman.chat.model import ChatModel
+    from dragoman.chat.session import ChatSession
+    from dragoman.system import system_info
+
+# Imported on first use, so that a program pays only for the parts that it needs.
+_LAZY = {
+    "ChatModel": "dragoman.chat.model",
+    "ChatSession": "dragoman.chat.session",
+    "system_info": "dragoman.system",
+}
+
 __all__ = [
     "Alternative",
+    "ChatModel",
+    "ChatSession",
     "ChatTemplate",
     "ContextOverflowError",
     "Delta",
@@ -48,4 +66,19 @@ __all__ = [
     "Usage",
     "WarningKind",
     "convert",
+    "kernels",
+    "system_info",
 ]
+
+
+if not TYPE_CHECKING:  # Type checkers would accept any misspelled name.
+
+    def __getattr__(name):
+        if name == "kernels":
+            return import_module("dragoman.kernels")
+        if name in _LAZY:
+            return getattr(import_module(_LAZY[name]), name)
+        raise AttributeError(f"module 'dragoman' has no attribute {name!r}")
+
+    def __dir__():
+        return sorted({*globals(), *__all__})

@@ -19,7 +19,7 @@ Result = TypeVar("Result")
 
 
 class Cancellable(Protocol):
-    def cancel(self) -> None: ...
+    def cancel(self) -> object: ...
 
 
 class Cancellation:

@@ -1,0 +1,169 @@
+"""What a chat model brings besides its weights: tokenizer, template and decoding defaults."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property, partial
+from pathlib import PurePosixPath
+from typing import Any
+
+from dragoman._hub import ModelFiles
+from dragoman.chat.gguf_tokenizer import gguf_tokenizer, named_tokens
+from dragoman.chat.tokenizer import AddedToken, Tokenizer
+from dragoman.errors import ModelError
+from dragoman.templates import ChatTemplate
+
+# Many checkpoints name only one of the tokens with which their model ends a turn.
+END_OF_TURN = (
+    *("<|im_end|>", "<|eot_id|>", "<|eom_id|>", "<|end|>", "<end_of_turn>", "<turn|>", "<|EOT|>"),
+    *("<|END_OF_TURN_TOKEN|>", "<|endoftext|>", "<|end_of_text|>", "<｜end▁of▁sentence｜>"),
+    *("</s>", "<eos>"),
+)
+
+_TEMPLATE_BY_MARKUP = {"<|eot_id|>": "llama3", "<start_of_turn>": "gemma"}
+_GGUF_TEMPLATE = "tokenizer.chat_template"
+_GGUF_ROLES = {"bos": "bos", "eos": "eos", "unknown": "unk", "padding": "pad"}
+_GGUF_SAMPLING = {
+    "temp": "temperature",
+    "top_k": "top_k",
+    "top_p": "top_p",
+    "min_p": "min_p",
+    "penalty_repeat": "repetition_penalty",
+}
+_FILTERS = ("temperature", "top_k", "top_p", "min_p", "typical_p")
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """Reads each part when it is first needed, from a GGUF file or a folder."""
+
+    files: ModelFiles
+
+    @cached_property
+    def tokenizer(self) -> Tokenizer | None:
+        """None for a checkpoint that has only weights."""
+        with self._reading("the tokenizer"):
+            if self.files.metadata.get("tokenizer.ggml.tokens"):
+                return gguf_tokenizer(self.files.metadata)
+            return self._json_tokenizer() if "tokenizer.json" in self.files else None
+
+    @cached_property
+    def end_tokens(self) -> list[int]:
+        """Every token that ends a turn."""
+        with self._reading("the end tokens"):
+            named = named_tokens(self.files.metadata)
+            ids = {named[role] for role in ("eos", "eot", "eom") if role in named}
+            for config in (self._generation_config, self.files.json("config.json")):
+                listed = config.get("eos_token_id")
+                ids.update([listed] if isinstance(listed, int) else listed or ())
+            markup = self.tokenizer.markup if self.tokenizer else {}
+            texts = (*END_OF_TURN, self._special_tokens.get("eos_token"))
+            return sorted(ids.union(markup[text] for text in texts if text in markup))
+
+    @cached_property
+    def sampling(self) -> dict[str, Any]:
+        """The publisher's decoding options. Without any, decoding is greedy."""
+        if self.files.is_gguf:
+            return {
+                option: self.files.metadata[key]
+                for name, option in _GGUF_SAMPLING.items()
+                if (key := f"general.sampling.{name}") in self.files.metadata
+            }
+        config = self._generation_config
+        samples = config.get("do_sample")
+        names = ("repetition_penalty", "no_repeat_ngram_size", *(_FILTERS if samples else ()))
+        given = {name: config[name] for name in names if config.get(name) is not None}
+        return {"temperature": 1.0, **given} if samples else given
+
+    def template_builder(
+        self, given: ChatTemplate | str | None = None
+    ) -> Callable[[], ChatTemplate]:
+        """Builds the given template or else the model's own, without holding on to the files."""
+        if isinstance(given, ChatTemplate):
+            return lambda: given
+        with self._reading("the chat template"):
+            source = given or self._own_templates() or self._likely_template()
+            return partial(ChatTemplate, source, **self._special_tokens)
+
+    def _own_templates(self) -> Any:
+        files = self.files
+        named = {
+            key.removeprefix(_GGUF_TEMPLATE).lstrip(".") or "default": source
+            for key, source in files.metadata.items()
+            if key == _GGUF_TEMPLATE or key.startswith(f"{_GGUF_TEMPLATE}.")
+        }
+        for name in files.find("chat_template.jinja") + files.find("additional_chat_templates/*"):
+            key = "default" if name == "chat_template.jinja" else PurePosixPath(name).stem
+            named[key] = files.read(name).decode("utf-8-sig")
+        return (
+            named
+            or self._tokenizer_config.get("chat_template")
+            or files.json("chat_template.json").get("chat_template")
+        )
+
+    def _likely_template(self) -> str:
+        markup = self.tokenizer.markup if self.tokenizer else {}
+        return next(
+            (name for text, name in _TEMPLATE_BY_MARKUP.items() if text in markup), "chatml"
+        )
+
+    @cached_property
+    def _generation_config(self) -> dict[str, Any]:
+        return self.files.json("generation_config.json")
+
+    @cached_property
+    def _tokenizer_config(self) -> dict[str, Any]:
+        return self.files.json("special_tokens_map.json") | self.files.json("tokenizer_config.json")
+
+    @cached_property
+    def _special_tokens(self) -> dict[str, str]:
+        """The texts that templates know as `bos_token`, `eos_token` and so on."""
+        if self.files.is_gguf:
+            return {
+                f"{_GGUF_ROLES[role]}_token": self.files.metadata["tokenizer.ggml.tokens"][id]
+                for role, id in named_tokens(self.files.metadata).items()
+                if role in _GGUF_ROLES
+            }
+        return {
+            name: token["content"] if isinstance(token, dict) else token
+            for name, token in self._tokenizer_config.items()
+            if name.endswith("_token") and isinstance(token, str | dict)
+        }
+
+    def _json_tokenizer(self) -> Tokenizer:
+        description, config = self.files.json("tokenizer.json"), self._tokenizer_config
+        if not isinstance(description["model"]["vocab"], dict):
+            raise ModelError(f"{self.files.name} has a Unigram tokenizer, which chat cannot use.")
+        entries = {entry["id"]: entry for entry in description.get("added_tokens", ())}
+        entries |= {int(id): entry for id, entry in config.get("added_tokens_decoder", {}).items()}
+        special = set(self._special_tokens.values())
+        added = [
+            AddedToken(
+                id,
+                entry["content"],
+                control=entry.get("special", False) or entry["content"] in special,
+                lstrip=entry.get("lstrip", False),
+                rstrip=entry.get("rstrip", False),
+            )
+            for id, entry in entries.items()
+        ]
+
+        def frame(role: str) -> list[int] | None:
+            if (wanted := config.get(f"add_{role}")) is None:
+                return None
+            text = self._special_tokens.get(role)
+            return [token.id for token in added if wanted and token.text == text]
+
+        return Tokenizer(description, added, frame("bos_token"), frame("eos_token"))
+
+    @contextmanager
+    def _reading(self, part: str) -> Iterator[None]:
+        """A missing field, or one of the wrong type, means a damaged file."""
+        try:
+            yield
+        except KeyError as error:
+            raise self.files.damaged(part, f"the field {error} is missing") from error
+        except (TypeError, ValueError, AttributeError, IndexError, OverflowError) as error:
+            raise self.files.damaged(part, f"a field is malformed ({error})") from error

@@ -1,0 +1,281 @@
+"""A loaded chat model, which holds no conversation."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, Literal
+
+from dragoman import _native
+from dragoman._hub import ModelName, locate
+from dragoman._streams import AsyncStream, Cancellation, Stream, run_async
+from dragoman.chat import trimming
+from dragoman.chat.checkpoint import END_OF_TURN, Checkpoint
+from dragoman.chat.generation import Generation
+from dragoman.chat.options import (
+    ChatOptions,
+    CompletionOptions,
+    LoadOptions,
+    SamplingOptions,
+    check_names,
+    decoding,
+    find_adapters,
+    pick,
+)
+from dragoman.errors import ContextOverflowError, InputError, ModelError
+from dragoman.templates import ChatTemplate, OutputOptions, Prompt, PromptOptions
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+    from typing_extensions import Self, Unpack
+
+    from dragoman.chat.tokenizer import Tokenizer
+    from dragoman.reply import Delta, Message, Reply
+    from dragoman.templates import Tools
+
+
+class ChatModel:
+    """Weights, tokenizer and template. Calls from any threads and sessions are batched together."""
+
+    def __init__(self, model: ModelName, **options: Unpack[LoadOptions]) -> None:
+        check_names(options, LoadOptions.__optional_keys__)
+        load = pick(options, LoadOptions.__optional_keys__)
+        files = locate(model)
+        if _native.inspect(files.path)["has_encoder"]:
+            raise ModelError(f"{files.name} is a translation model. Open it with Translator.")
+        if "adapters" in load:
+            load["adapters"] = find_adapters(load["adapters"])
+        self.name = files.name
+        self._recipe = partial(ChatModel, files.path, **load)
+
+        checkpoint = Checkpoint(files)
+        self._own_tokenizer = checkpoint.tokenizer
+        self._defaults = {"end_tokens": checkpoint.end_tokens, **checkpoint.sampling}
+        self._build_template = checkpoint.template_builder(load.pop("template", None))
+        self._core = _native.Model(files.path, **load)
+        self._info = self._core.info
+
+    @property
+    def info(self) -> _native.LoadedInfo:
+        """The model's architecture and sizes, and how it was loaded."""
+        return self._core.info
+
+    @cached_property
+    def template(self) -> ChatTemplate:
+        """Compiled on first use, so that a model with a broken template can still complete text."""
+        return self._build_template()
+
+    def chat(
+        self,
+        messages: Sequence[Message],
+        tools: Tools | None = None,
+        **options: Unpack[ChatOptions],
+    ) -> Reply:
+        """The model's next turn in a conversation."""
+        return self._start_chat(messages, tools, options, Cancellation()).wait()
+
+    def chat_stream(
+        self,
+        messages: Sequence[Message],
+        tools: Tools | None = None,
+        **options: Unpack[ChatOptions],
+    ) -> Stream[Delta, Reply]:
+        return self._start_chat(messages, tools, options, Cancellation()).stream()
+
+    async def achat(
+        self,
+        messages: Sequence[Message],
+        tools: Tools | None = None,
+        **options: Unpack[ChatOptions],
+    ) -> Reply:
+        return await run_async(lambda stop: self._start_chat(messages, tools, options, stop).wait())
+
+    def achat_stream(
+        self,
+        messages: Sequence[Message],
+        tools: Tools | None = None,
+        **options: Unpack[ChatOptions],
+    ) -> AsyncStream[Delta, Reply]:
+        return AsyncStream(self.chat_stream(messages, tools, **options))
+
+    def complete(
+        self, prompt: str | Iterable[int] | Prompt, **options: Unpack[CompletionOptions]
+    ) -> Reply:
+        """Continues a text, without a template. Ids are used as they are, with no start token."""
+        return self._start_completion(prompt, options, Cancellation()).wait()
+
+    def complete_stream(
+        self, prompt: str | Iterable[int] | Prompt, **options: Unpack[CompletionOptions]
+    ) -> Stream[Delta, Reply]:
+        return self._start_completion(prompt, options, Cancellation()).stream()
+
+    async def acomplete(
+        self, prompt: str | Iterable[int] | Prompt, **options: Unpack[CompletionOptions]
+    ) -> Reply:
+        return await run_async(lambda stop: self._start_completion(prompt, options, stop).wait())
+
+    def acomplete_stream(
+        self, prompt: str | Iterable[int] | Prompt, **options: Unpack[CompletionOptions]
+    ) -> AsyncStream[Delta, Reply]:
+        return AsyncStream(self.complete_stream(prompt, **options))
+
+    def tokenize(self, text: str | Prompt, *, control_tokens: bool = True) -> list[int]:
+        """The ids of a text alone, or those that the model is given for a `Prompt`.
+
+        Without `control_tokens`, the likes of "<|im_end|>" in a text stay ordinary characters.
+        """
+        if isinstance(text, Prompt):
+            return self._tokenizer.with_start(self._tokenizer.encode(text.text, text.spans))
+        if not isinstance(text, str):
+            raise InputError(f"Expected a string to tokenize, not {type(text).__name__}.")
+        return self._tokenizer.encode(text, () if control_tokens else [(0, len(text))])
+
+    def detokenize(self, ids: Iterable[int]) -> str:
+        """The text of these ids, control tokens included."""
+        return self._tokenizer.decode(self._checked_ids(ids))
+
+    def logits(self, ids: Iterable[int]) -> NDArray[np.float32]:
+        """One row per position, which scores each token as the next."""
+        return self._core.evaluate([{"prompt": self._checked_ids(ids)}], "logits").wait()[0].values
+
+    def embed(
+        self,
+        texts: str | Iterable[str],
+        *,
+        pooling: Literal["mean", "last"] = "mean",
+        normalize: bool = True,
+    ) -> NDArray[np.float32]:
+        """The pooled final states: a vector for a string, and a row for each text of a list."""
+        import numpy as np
+
+        if isinstance(texts, str):
+            return self.embed([texts], pooling=pooling, normalize=normalize).reshape(-1)
+        if pooling not in ("mean", "last"):
+            raise InputError(f'pooling is "mean" or "last", not {pooling!r}.')
+        before, after = self._tokenizer.prefix, self._tokenizer.suffix
+        inputs: list[_native.Input] = [
+            {"prompt": before + self.tokenize(text, control_tokens=False) + after} for text in texts
+        ]
+        job = self._core.evaluate(inputs, "mean_state" if pooling == "mean" else "last_state")
+        rows = [outcome.values for outcome in job.wait()]
+        vectors = np.array(rows, np.float32).reshape(len(rows), self._info["width"])
+        if normalize:
+            vectors /= np.linalg.norm(vectors, axis=1, keepdims=True).clip(min=1e-12)
+        return vectors
+
+    def close(self) -> None:
+        """Cancels all calls and frees the weights."""
+        self._core.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """A pickle holds the path and the options, and loads the weights again."""
+        return self._recipe, (), {"name": self.name}
+
+    def __repr__(self) -> str:
+        return f"ChatModel({self.name!r})"
+
+    @property
+    def _tokenizer(self) -> Tokenizer:
+        if self._own_tokenizer is None:
+            raise ModelError(
+                f"{self.name} has no tokenizer, so it takes only token ids. Get its tokenizer.json "
+                "from the model's publisher."
+            )
+        return self._own_tokenizer
+
+    def _checked_ids(self, ids: Iterable[int]) -> list[int]:
+        try:
+            checked = list(map(operator.index, ids))
+        except TypeError as error:
+            raise InputError(f"Expected a list of token ids: {error}.") from error
+        size = self._info["vocabulary_size"]
+        if checked and (min(checked) < 0 or max(checked) >= size):
+            stray = next(id for id in checked if not 0 <= id < size)
+            raise InputError(f"{stray} is no token of {self.name}, whose ids are 0 to {size - 1}.")
+        return checked
+
+    def _cannot_fit(self, prompt: Prompt) -> bool:
+        """Known from the length alone, without the time and memory that tokenizing takes."""
+        return len(prompt.text) > self._info["context_size"] * self._tokenizer.longest_piece
+
+    def _start_chat(
+        self,
+        messages: Sequence[Message],
+        tools: Tools | None,
+        options: Mapping[str, Any],
+        cancellation: Cancellation,
+    ) -> Generation:
+        check_names(options, ChatOptions.__optional_keys__)
+        prompt_options = pick(options, PromptOptions.__optional_keys__)
+
+        def prepare(messages: Sequence[Message]) -> Prompt:
+            return self.template.prepare(messages, tools, **prompt_options)
+
+        prompt = prepare(messages)
+        dropped: list[Message] = []
+        if options.get("trim"):
+            budget = trimming.prompt_budget(self._info["context_size"], options.get("max_tokens"))
+
+            def fits(prompt: Prompt) -> bool:
+                return not self._cannot_fit(prompt) and len(self.tokenize(prompt)) <= budget
+
+            if not fits(prompt):
+                kept, dropped = trimming.trim(messages, lambda kept: fits(prepare(kept)))
+                prompt = prepare(kept)
+
+        generation = self._start(prompt, None, options, cancellation, self._spelled_ends)
+        generation.trimmed = dropped
+        generation.padding = " " if self._tokenizer.adds_space else ""
+        return generation
+
+    @cached_property
+    def _spelled_ends(self) -> list[str]:
+        """A template from another family ends its turns with what is mere text to this model."""
+        source, markup = str(self.template.source), self._tokenizer.markup
+        return [text for text in END_OF_TURN if text in source and text not in markup]
+
+    def _start_completion(
+        self,
+        prompt: str | Iterable[int] | Prompt,
+        options: Mapping[str, Any],
+        cancellation: Cancellation,
+    ) -> Generation:
+        if isinstance(prompt, Prompt):
+            check_names(options, SamplingOptions.__optional_keys__)
+            return self._start(prompt, None, options, cancellation)
+        check_names(options, CompletionOptions.__optional_keys__)
+        text, ids = (prompt, None) if isinstance(prompt, str) else ("", self._checked_ids(prompt))
+        prepared = Prompt.from_text(text, **pick(options, OutputOptions.__optional_keys__))
+        return self._start(prepared, ids, options, cancellation)
+
+    def _start(
+        self,
+        prompt: Prompt,
+        ids: list[int] | None,
+        options: Mapping[str, Any],
+        cancellation: Cancellation,
+        stop: Sequence[str] = (),
+    ) -> Generation:
+        if ids is None:
+            if self._cannot_fit(prompt):
+                raise ContextOverflowError(
+                    f"The prompt has {len(prompt.text)} characters, far more than the context of "
+                    f"{self._info['context_size']} tokens can hold. Shorten it."
+                )
+            ids = self.tokenize(prompt)
+        constraint = {**prompt.decoding, "stop": [*prompt.stop, *stop]}
+        vocabulary = self._own_tokenizer.vocabulary if self._own_tokenizer else None
+        parser = prompt.parser()
+        job = self._core.generate(
+            [{"prompt": ids}], decoding(options, self._defaults, constraint), vocabulary
+        )
+        cancellation.watch(job)
+        return Generation(job, cancellation, ids, parser, vocabulary)

@@ -1,0 +1,167 @@
+"""Text to tokens and back, such that a caller's text never becomes a control token."""
+
+from __future__ import annotations
+
+import json
+import re
+import secrets
+from bisect import bisect_right
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from operator import itemgetter
+from typing import Any
+
+from dragoman import _native
+from dragoman._tokenizers import compile_tokenizer
+from dragoman.errors import InputError
+
+Span = tuple[int, int]
+
+# Gemma's vocabulary has HTML tags among its added tokens. They are ordinary text to the model.
+_HTML_TAG = re.compile(
+    r"</?(table|caption|thead|tbody|tfoot|tr|th|td|h[1-6]|blockquote|strong|em|b|i|u|s|sub|sup"
+    r"|code|a|html|body|img|span|ul|li|div|iframe|footer)>"
+)
+_BRACKETED = re.compile(r"\s*[<\[◁].*[>\]▷]\s*", re.DOTALL)
+
+
+@dataclass(frozen=True, slots=True)
+class AddedToken:
+    """A token that is found in the text as a whole, before the rest is divided."""
+
+    id: int
+    text: str
+    control: bool
+    """Hidden in replies."""
+    lstrip: bool = False
+    """Swallows the whitespace before it, as `rstrip` does the whitespace after it."""
+    rstrip: bool = False
+
+
+class Tokenizer:
+    """A model's tokenizer. Safe from any thread.
+
+    The library matches added tokens everywhere or nowhere, so they are matched here instead. It
+    sees a secret separator in their place, and treats the text around them as it always would.
+    """
+
+    def __init__(
+        self,
+        description: dict[str, Any],
+        added: Collection[AddedToken],
+        prefix: list[int] | None = None,
+        suffix: list[int] | None = None,
+    ) -> None:
+        """Takes over `description`, a parsed tokenizer.json, whose own added tokens are ignored.
+
+        `prefix` and `suffix` override the tokens that it puts before and after a document.
+        """
+        self._added = {token.text: token for token in added if token.text}
+        self._finder = re.compile(_longest_of(sorted(self._added)) if self._added else "(?!)")
+        has_html = "<table>" in self._added
+        self.markup = {
+            text: token.id
+            for text, token in self._added.items()
+            if token.control
+            or (_BRACKETED.fullmatch(text) and not (has_html and _HTML_TAG.fullmatch(text)))
+        }
+        """The tokens that give a chat its structure, which only a template may write."""
+
+        model = description["model"]
+        by_id = {id: piece for piece, id in model["vocab"].items()}
+        by_id.update((token.id, token.text) for token in added)
+        pieces = [by_id.get(id, "") for id in range(max(by_id) + 1)]
+        self.longest_piece = max(map(len, pieces))
+        byte_level = model.get("byte_level") or "ByteLevel" in json.dumps(
+            [description.get("pre_tokenizer"), description.get("decoder")]
+        )
+        self.vocabulary = _native.Vocabulary(
+            pieces,
+            "byte_level" if byte_level else "sentencepiece",
+            control=[token.id for token in added if token.control],
+            literal=[token.id for token in added if not token.control],
+        )
+
+        self._separator = secrets.token_hex(16)
+        self._separator_id = max(model["vocab"].values()) + 1
+        self._library = compile_tokenizer(json.dumps(self._without_markup(description)))
+        frame = self._library.encode(self._separator).ids
+        middle = frame.index(self._separator_id)
+        self.prefix = frame[:middle] if prefix is None else prefix
+        self.suffix = frame[middle + 1 :] if suffix is None else suffix
+        self.adds_space = self._bytes(self.encode("a")).startswith(b" ")
+
+    def encode(self, text: str, plain: Sequence[Span] = ()) -> list[int]:
+        """Tokenizes. Markup that overlaps one of the sorted spans `plain` stays ordinary text."""
+        stretches, added, position, strip = [], [], 0, False
+        for match in self._find_added(text, plain):
+            token = self._added[match[0]]
+            stretch = text[position : match.start()]
+            stretch = stretch.lstrip() if strip else stretch
+            stretches.append(stretch.rstrip() if token.lstrip else stretch)
+            added.append(token.id)
+            position, strip = match.end(), token.rstrip
+        stretches.append(text[position:].lstrip() if strip else text[position:])
+
+        try:
+            text.encode()
+        except UnicodeEncodeError as error:
+            raise InputError(
+                f"The text holds the lone surrogate {text[error.start]!r}. Decode it properly."
+            ) from error
+        ids = self._library.encode(self._separator.join(stretches), add_special_tokens=False).ids
+        separator, replacements = self._separator_id, iter(added)
+        return [next(replacements) if id == separator else id for id in ids]
+
+    def with_start(self, ids: list[int]) -> list[int]:
+        """Adds the start token, if the model has one and it is not there yet."""
+        return ids if ids[: len(self.prefix)] == self.prefix else self.prefix + ids
+
+    def decode(self, ids: Sequence[int]) -> str:
+        """The inverse of `encode`. Bytes that form no character become U+FFFD."""
+        text = self._bytes(ids).decode(errors="replace")
+        return text.removeprefix(" ") if self.adds_space else text
+
+    def _bytes(self, ids: Sequence[int]) -> bytes:
+        return b"".join(map(self.vocabulary.token_bytes, ids))
+
+    def _find_added(self, text: str, plain: Sequence[Span]) -> Iterator[re.Match[str]]:
+        for match in self._finder.finditer(text):
+            following = bisect_right(plain, match.start(), key=itemgetter(1))
+            overlaps = following < len(plain) and plain[following][0] < match.end()
+            if not (overlaps and match[0] in self.markup):
+                yield match
+
+    def _without_markup(self, description: dict[str, Any]) -> dict[str, Any]:
+        """A description with the separator as its only added token, and no way to reach markup."""
+        model = description["model"]
+        vocab = model["vocab"]
+        if reachable := (self.markup.keys() & vocab.keys()) - {model.get("unk_token")}:
+            # Renaming them keeps the ids dense, which the library wants.
+            for number, text in enumerate(reachable):
+                vocab[f"{self._separator}{number}"] = vocab.pop(text)
+            merges = model.get("merges", ())
+            pairs = (merge.split(" ") if isinstance(merge, str) else merge for merge in merges)
+            model["merges"] = [
+                pair for pair in pairs if reachable.isdisjoint((*pair, "".join(pair)))
+            ]
+        vocab[self._separator] = self._separator_id
+        separator = {"id": self._separator_id, "content": self._separator, "special": True}
+        flags = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized"), False)
+        return description | {
+            "added_tokens": [separator | flags],
+            "truncation": None,
+            "padding": None,
+        }
+
+
+def _longest_of(words: list[str]) -> str:
+    """A pattern for the longest of the sorted words. As a trie, it is quick for thousands."""
+    if len(words) == 1:
+        return re.escape(words[0])
+    branches = [
+        re.escape(first) + _longest_of([word[1:] for word in group])
+        for first, group in groupby(filter(None, words), key=itemgetter(0))
+    ]
+    return f"(?:{'|'.join(branches)}){'' if words[0] else '?'}"
