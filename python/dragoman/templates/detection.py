@@ -59,7 +59,8 @@ class CallSyntax:
     @property
     def results(self) -> bool:
         """Whether the template renders tool results."""
-        return self._probes.results_after_text if self.write else self._probes.tool_responses
+        as_text = self.write or not self._probes.tool_calls
+        return self._probes.results_after_text if as_text else self._probes.tool_responses
 
     @property
     def example(self) -> str:
@@ -75,14 +76,17 @@ class CallSyntax:
     def _detected(self) -> _Detected:
         from dragoman._native import ReplyFormat
 
+        style = self._probes.call_style
         for candidate in ReplyFormat.candidates(self._source):
-            if self._probes.tool_calls:
-                if text := _read_back(candidate, *self._rendered_call):
-                    return _Detected(candidate, text)
+            if style and not _reads_back(candidate, *self._rendered_call):
                 continue
-            for write in tool_text.CALL_WRITERS:
-                if text := _read_back(candidate, "", write([_PROBE_CALL])):
-                    return _Detected(candidate, text, write)
+            # DeepSeek R1's first template, known by its null content, garbles all calls but one.
+            if style is None or style.no_content is None:
+                for write in tool_text.CALL_WRITERS:
+                    if _reads_back(candidate, "", write([_PROBE_CALL])):
+                        return _Detected(candidate, write([_PROBE_CALL]), write)
+            if style:
+                return _Detected(candidate, self._rendered_call[1].strip())
         return _Detected(ReplyFormat("generic", self._source))
 
     @cached_property
@@ -96,12 +100,12 @@ class CallSyntax:
         return shared, whole[len(shared) :]
 
 
-def _read_back(format: ReplyFormat, prompt: str, text: str) -> str:
-    """The shortest start of `text` that is the probe's call and nothing else, or "".
+def _reads_back(format: ReplyFormat, prompt: str, text: str) -> bool:
+    """Whether some start of `text` is the probe's call and nothing else.
 
-    Only a start can be, since the template goes on to end the turn with tokens unknown here.
+    A start is enough, since a template may end a turn with calls in a token of its own.
     """
-    for end in range(text.find("probe value") + 1, len(text) + 1):
+    for end in range(len(text), text.find("probe value"), -1):
         parser = format.parser([tool["function"] for tool in TOOLS], prompt)
         parser.feed(text[:end])
         _, reply = parser.finish()
@@ -110,5 +114,5 @@ def _read_back(format: ReplyFormat, prompt: str, text: str) -> str:
             for call in reply["calls"]
         ]
         if calls == [_PROBE_CALL] and not reply["content"].strip():
-            return text[:end].strip()
-    return ""
+            return True
+    return False

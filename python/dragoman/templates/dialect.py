@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import bisect
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass
-from datetime import datetime
+from collections.abc import Mapping
 from typing import Any
 
 from dragoman.errors import InputError, TemplateError
 from dragoman.reply import Message
-from dragoman.templates import marks, polyfills, quirks
+from dragoman.templates import marks, quirks, tool_text
 from dragoman.templates.detection import CallSyntax
 from dragoman.templates.jinja import Jinja
+from dragoman.templates.polyfills import NAMES, Polyfills, Rendering
 from dragoman.templates.probes import Probes
 
 _NO_MESSAGE = 9_999_999
@@ -21,18 +20,6 @@ _NO_MESSAGE = 9_999_999
 
 class RefusedMessageError(TemplateError, InputError):
     """The template works, but not for one of the messages."""
-
-
-@dataclass(frozen=True, slots=True)
-class Rendering:
-    """How to render a conversation."""
-
-    variables: Mapping[str, Any]
-    now: datetime
-    add_generation_prompt: bool = True
-    polyfills: Collection[str] = polyfills.NAMES
-    parallel: bool = True
-    required: bool = False
 
 
 class Dialect:
@@ -50,23 +37,29 @@ class Dialect:
         try:
             shielded = self._render(messages, tools, how)
         except TemplateError as error:
-            raise self._blame(error, messages, tools, how) from None
+            tools = [tool_text.flattened(tool) for tool in tools]
+            if not tools or not (shielded := self._try(messages, tools, how)):
+                raise self._blame(error, messages, tools, how) from None
+        text = marks.strip(shielded)
+        fenced_messages = [_fence(message, index) for index, message in enumerate(messages)]
+        # Fences change the prompt where a template looks closely at a text, most often a tool's.
+        for fenced_tools in (marks.fence(tools, _NO_MESSAGE), tools) if tools else (tools,):
+            fenced = self._try(fenced_messages, fenced_tools, how)
+            if fenced and how.polyfills is NAMES:
+                _check_all_rendered(messages, marks.labels(fenced))
+            if marks.strip(fenced) == text and (spans := marks.spans(fenced)):
+                return text, spans
+        return text, marks.spans(shielded)
+
+    def _try(self, messages: list[Message], tools: list[Any], how: Rendering) -> str:
         try:
-            fenced = self._render(
-                [_fence(message, index) for index, message in enumerate(messages)],
-                marks.fence(tools, _NO_MESSAGE),
-                how,
-            )
-        except TemplateError:  # It looks a text up, as TranslateGemma does with a language code.
-            return marks.locate(shielded, shielded)
-        if how.polyfills is polyfills.NAMES:
-            _check_all_rendered(messages, marks.labels(fenced))
-        return marks.locate(shielded, fenced)
+            return self._render(messages, tools, how)
+        except TemplateError:
+            return ""
 
     def _render(self, messages: list[Message], tools: list[Any], how: Rendering) -> str:
-        messages, tools = polyfills.Polyfills(
-            self.probes, self.syntax, self.source, how.polyfills, how.parallel, how.required
-        ).apply(messages, tools)
+        polyfills = Polyfills(self.probes, self.syntax, self.source, how)
+        messages, tools = polyfills.apply(messages, tools)
         variables = {"messages": messages, "add_generation_prompt": how.add_generation_prompt}
         variables |= quirks.tool_variables(self.source, tools, how.now)
         variables |= {
@@ -80,20 +73,15 @@ class Dialect:
         self, error: TemplateError, messages: list[Message], tools: list[Any], how: Rendering
     ) -> TemplateError:
         """Names the message from which on the template fails, unless it fails on any."""
-
-        def fails(conversation: list[Message]) -> bool:
-            try:
-                self._render(conversation, tools, how)
-            except TemplateError:
-                return True
-            return False
-
-        if fails([{"role": "user", "content": "Hello"}]):
+        if not self._try([{"role": "user", "content": "Hello"}], tools, how):
             return error
         roles = [message["role"] for message in messages]
         first = next((i for i, role in enumerate(roles) if role != "system"), len(roles) - 1)
         index = bisect.bisect(
-            range(len(messages) - 1), False, first, key=lambda last: fails(messages[: last + 1])
+            range(len(messages) - 1),
+            False,
+            first,
+            key=lambda last: not self._try(messages[: last + 1], tools, how),
         )
         return RefusedMessageError(f"message {index} ({roles[index]}) cannot be rendered: {error}")
 

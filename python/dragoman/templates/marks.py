@@ -21,7 +21,7 @@ Span: TypeAlias = tuple[int, int]
 _SHIELD, _OPEN, _CLOSE = "\ua490\ua491\ua492"
 _MARK = re.compile(f"([{_SHIELD}{_OPEN}{_CLOSE}])([0-9]{{1,7}})\\1")
 _ESCAPED_MARK = re.compile(r"\\\\|\\u(a49[012])")
-_SHIELDED = re.compile(f"[<>[\\]|｜{_SHIELD}{_OPEN}{_CLOSE}]")
+_SHIELDED = re.compile(f"[<>[\\]|｜◁{_SHIELD}{_OPEN}{_CLOSE}]|(?<=<)/")
 _MARKUP = re.compile(r"[<[]")
 
 # Templates compare the values of these keys with their own words.
@@ -67,38 +67,32 @@ def strip(marked: str) -> str:
     return _MARK.sub(lambda match: _meaning(match[1], match[2]), marked)
 
 
-def locate(shielded: str, fenced: str) -> tuple[str, tuple[Span, ...]]:
-    """The prompt and the spans of callers' text, from its two renderings."""
-    text = strip(shielded)
-    spans = _spans(fenced) if strip(fenced) == text else None
-    if spans is None:
-        spans = _spans(shielded)
-    return text, tuple(spans or ())
+def spans(marked: str) -> tuple[Span, ...]:
+    """Where callers' text is once the marks are stripped.
 
-
-def _meaning(kind: str, number: str) -> str:
-    return chr(int(number) % 0x10000) if kind == _SHIELD else ""
-
-
-def _spans(marked: str) -> list[Span] | None:
-    """None if the template cut a fenced text apart, or put markup of its own into one."""
-    spans: list[Span] = []
+    Nothing if the template cut a fenced text apart, or put markup of its own into one.
+    """
+    found: list[Span] = []
     opened: int | None = None
     position = read = 0
     for mark in _MARK.finditer(marked):
         if opened is not None and _MARKUP.search(marked, read, mark.start()):
-            return None
+            return ()
         position += mark.start() - read
         read = mark.end()
         if mark[1] == _SHIELD:
             position += 1
             if opened is None:
-                spans.append((position - 1, position))
+                found.append((position - 1, position))
         elif mark[1] == _OPEN and opened is None:
             opened = position
         elif mark[1] == _CLOSE and opened is not None:
-            spans.append((opened, position))
+            found.append((opened, position))
             opened = None
         else:
-            return None
-    return spans if opened is None else None
+            return ()
+    return tuple(found) if opened is None else ()
+
+
+def _meaning(kind: str, number: str) -> str:
+    return chr(int(number) % 0x10000) if kind == _SHIELD else ""

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
+from datetime import datetime
 from itertools import groupby
 from typing import Any
 
@@ -37,55 +38,79 @@ def selected(polyfills: bool | Collection[str]) -> Collection[str]:
 
 
 @dataclass(frozen=True, slots=True)
+class Rendering:
+    """How to render a conversation."""
+
+    variables: Mapping[str, Any]
+    now: datetime
+    add_generation_prompt: bool = True
+    polyfills: Collection[str] = NAMES
+    parallel: bool = True
+    required: bool = False
+    parsed: bool = False
+    """The reply is to be parsed, so tools in an unknown format are as good as none."""
+
+
+@dataclass(frozen=True, slots=True)
 class Polyfills:
     """Each applies only if the template lacks what the conversation needs."""
 
     probes: Probes
     syntax: CallSyntax
     source: str
-    enabled: Collection[str] = NAMES
-    parallel: bool = True
-    required: bool = False
+    how: Rendering
 
     def apply(self, messages: list[Message], tools: list[Any]) -> tuple[list[Message], list[Any]]:
         """Takes normalized messages, and leaves them unchanged."""
-        if tools and "tool_calls" in self.enabled and self.syntax.generic:
+        if tools and "system_role" in self.how.polyfills:
+            # Llama puts the tools into the second message, and takes that for the user's.
+            messages = _join_runs(messages, ("system",))
+        if tools and "tool_calls" in self.how.polyfills and self._generic:
             messages = [_as_generic_answer(message) for message in messages]
-        if tools and "tools" in self.enabled and (self.syntax.generic or not self.probes.tools):
+        if tools and "tools" in self.how.polyfills and (self._generic or not self.probes.tools):
             messages, tools = _with_system_text(messages, self._offer(tools)), []
         if any("tool_calls" in message or message["role"] == "tool" for message in messages):
             messages = self._tool_turns(messages)
-        if "system_role" in self.enabled:
+        if "system_role" in self.how.polyfills:
             messages = self._system_turns(messages)
-        if "alternating_roles" in self.enabled:
+        if "alternating_roles" in self.how.polyfills:
             joined = _join_runs(messages, ("user", "assistant"))
             if len(joined) < len(messages) and not self.probes.repeated_roles:
                 messages = joined
-        if "typed_content" in self.enabled and self.probes.requires_typed_content:
+        if "typed_content" in self.how.polyfills and self.probes.requires_typed_content:
             messages = [_as_typed(message) for message in messages]
+        if self.probes.requires_reasoning:
+            messages = [{"reasoning_content": ""} | message for message in messages]
         return [quirks.with_reasoning_aliases(message) for message in messages], tools
+
+    @property
+    def _generic(self) -> bool:
+        return self.syntax.generic and (self.how.parsed or not self.probes.tools)
 
     def _offer(self, tools: list[Any]) -> str:
         offer = tool_text.offer(tools)
-        if self.syntax.generic:
-            return f"{offer}\n\n{tool_text.generic_instructions(self.parallel, self.required)}"
-        if "tool_call_example" in self.enabled and self.syntax.example:
+        if self._generic:
+            instructions = tool_text.generic_instructions(self.how.parallel, self.how.required)
+            return f"{offer}\n\n{instructions}"
+        if "tool_call_example" in self.how.polyfills and self.syntax.example:
             return f"{offer}\n\n{tool_text.example(self.syntax.example)}"
         return offer
 
     def _tool_turns(self, messages: list[Message]) -> list[Message]:
-        generic, probes = self.syntax.generic, self.probes
-        if "call_ids" in self.enabled and not generic:
+        generic, probes = self._generic, self.probes
+        if "call_ids" in self.how.polyfills and not generic:
             messages = self._with_accepted_ids(messages)
         if generic or not probes.tool_call_id:
             messages = _with_results_in_call_order(messages)
-        if "tool_calls" in self.enabled and (generic or self.syntax.write):
+        if "tool_calls" in self.how.polyfills and (
+            generic or self.syntax.write or not probes.tool_calls
+        ):
             messages = [self._with_calls_as_text(message) for message in messages]
         else:
-            if "tool_calls" in self.enabled and not probes.parallel_tool_calls:
+            if "tool_calls" in self.how.polyfills and not probes.parallel_tool_calls:
                 messages = list(_one_call_per_turn(messages))
             messages = [turn for message in messages for turn in self._call_turns(message)]
-        if "tool_responses" in self.enabled and (generic or not self.syntax.results):
+        if "tool_responses" in self.how.polyfills and (generic or not self.syntax.results):
             messages = [
                 {"role": "user", "content": tool_text.result(m)} if m["role"] == "tool" else m
                 for m in messages
@@ -107,7 +132,9 @@ class Polyfills:
         calls = [call["function"] for call in message.pop("tool_calls")]
         if self.syntax.write:
             return message | {"content": _text(message) + self.syntax.write(calls)}
-        return message | {"content": tool_text.generic_calls(_text(message), calls, self.parallel)}
+        return message | {
+            "content": tool_text.generic_calls(_text(message), calls, self.how.parallel)
+        }
 
     def _call_turns(self, message: Message) -> Iterator[Message]:
         """A turn with calls, in the shape that the template wants."""
@@ -125,7 +152,7 @@ class Polyfills:
                 if probes.content_before_calls:
                     yield {"role": "assistant", "content": content}
         message["content"] = message["content"] or style.no_content
-        if not style.object_arguments or "object_arguments" not in self.enabled:
+        if not style.object_arguments or "object_arguments" not in self.how.polyfills:
             message["tool_calls"] = [_with_json_arguments(call) for call in message["tool_calls"]]
         yield message
 
@@ -133,7 +160,8 @@ class Polyfills:
         several = any(message["role"] == "system" for message in messages[1:])
         if not several and messages[0]["role"] != "system":
             return messages
-        if not self.probes.system_role:
+        at_risk = several or messages[-1]["role"] != "user"
+        if not self.probes.system_role or (at_risk and not self.probes.system_after_answers):
             return list(_fold_system(messages))
         if not several or self.probes.later_system_messages:
             return messages

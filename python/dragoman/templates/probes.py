@@ -75,16 +75,29 @@ class Probes:
 
     @cached_property
     def string_content(self) -> bool:
-        return "Text0" in self._render([{"role": "user", "content": "Text0"}])
+        return "Probe0" in self._try([{"role": "user", "content": "Probe0"}])
 
     @cached_property
     def requires_typed_content(self) -> bool:
-        typed = {"role": "user", "content": [{"type": "text", "text": "Text0"}]}
-        return not self.string_content and "Text0" in self._render([typed])
+        typed = {"role": "user", "content": [{"type": "text", "text": "Probe0"}]}
+        return not self.string_content and "Probe0" in self._try([typed])
+
+    @cached_property
+    def requires_reasoning(self) -> bool:
+        """Every turn of the model must have the field, even if it is empty."""
+        answer = self._text("assistant", "ProbeAnswer")
+        return not self._try([self._user, answer]) and "ProbeAnswer" in self._try(
+            [self._user, answer | {"reasoning_content": ""}]
+        )
 
     @cached_property
     def system_role(self) -> bool:
         return self._shows("system", "user")
+
+    @cached_property
+    def system_after_answers(self) -> bool:
+        """False where system text goes into the last turn, and only if that is the user's."""
+        return self._shows("system", "user", "assistant")
 
     @cached_property
     def later_system_messages(self) -> bool:
@@ -99,7 +112,7 @@ class Probes:
         def renders(content: str | None) -> bool:
             # Twice, because some templates treat the last turn specially.
             turn = [self._user, {"role": "assistant", "content": content}]
-            return "Question" in self._render(turn * 2)
+            return "ProbeQuestion" in self._render(turn * 2)
 
         return renders("") and not renders(None)
 
@@ -133,30 +146,35 @@ class Probes:
 
     @cached_property
     def content_with_calls(self) -> bool:
-        text = self._render([self._user, self._call(content="Preamble"), self._result()], True)
-        return "Preamble" in text and "probe value" in text
+        text = self._render([self._user, self._call(content="ProbePreamble"), self._result()], True)
+        return "ProbePreamble" in text and "probe value" in text
 
     @cached_property
     def content_before_calls(self) -> bool:
         """A turn with text may be followed by a turn with calls, and the chat go on."""
-        preamble, answer = self._text("assistant", "Preamble"), self._text("assistant", "Answer")
+        preamble, answer = (
+            self._text("assistant", "ProbePreamble"),
+            self._text("assistant", "ProbeAnswer"),
+        )
         turns = [self._user, preamble, self._call(), self._result(), answer, self._user]
-        return "Preamble" in self._render(turns, tools=True)
+        return "ProbePreamble" in self._render(turns, tools=True)
 
     @cached_property
     def content_with_reasoning_and_calls(self) -> bool:
-        call = self._call(content="Preamble") | {"reasoning_content": "Thought"}
+        call = self._call(content="ProbePreamble") | {"reasoning_content": "ProbeThought"}
         return bool(self._render([self._user, with_reasoning_aliases(call)], tools=True))
 
     @cached_property
     def tool_responses(self) -> bool:
-        return "Outcome" in self._render([self._user, self._call(), self._result()], tools=True)
+        return "ProbeOutcome" in self._render(
+            [self._user, self._call(), self._result()], tools=True
+        )
 
     @cached_property
     def results_after_text(self) -> bool:
         """Results are rendered even if their calls were given as text."""
-        turns = [self._user, self._text("assistant", "Call"), self._result()]
-        return "Outcome" in self._render(turns, tools=True)
+        turns = [self._user, self._text("assistant", "ProbeCall"), self._result()]
+        return "ProbeOutcome" in self._render(turns, tools=True)
 
     @cached_property
     def tool_call_id(self) -> bool:
@@ -171,19 +189,26 @@ class Probes:
 
     @cached_property
     def reasoning(self) -> bool:
-        answer = self._text("assistant", "Answer") | {"reasoning_content": "Thought"}
+        answer = self._text("assistant", "ProbeAnswer") | {"reasoning_content": "ProbeThought"}
         return any(
-            "Thought" in self._render([self._user, with_reasoning_aliases(turn)], tools=True)
-            for turn in (answer, self._call() | {"reasoning_content": "Thought"})
+            "ProbeThought" in self._render([self._user, with_reasoning_aliases(turn)], tools=True)
+            for turn in (answer, self._call() | {"reasoning_content": "ProbeThought"})
         )
 
     def call_turn(self) -> tuple[str, str]:
-        """The prompt before a turn that calls the first of `TOOLS`, and the text from there on."""
+        """The prompt before a turn that calls the first of `TOOLS`, and that with the turn."""
         prompt = self._render([self._user], tools=True, add_generation_prompt=True)
         whole = self._render([self._user, self._call()], tools=True)
-        return prompt.rpartition("Question")[2], whole.rpartition("Question")[2]
+        answered = self._render([self._user, self._text("assistant", "ProbeAnswer")], tools=True)
+        whole = whole.removesuffix(answered.rpartition("ProbeAnswer")[2])
+        return prompt.rpartition("ProbeQuestion")[2], whole.rpartition("ProbeQuestion")[2]
 
     def _render(self, messages: list[Message], tools: bool = False, **variables: Any) -> str:
+        if self.requires_reasoning:
+            messages = [{"reasoning_content": ""} | message for message in messages]
+        return self._try(messages, tools, **variables)
+
+    def _try(self, messages: list[Message], tools: bool = False, **variables: Any) -> str:
         variables = {"messages": messages, "add_generation_prompt": False} | variables
         try:
             return self._jinja.render(
@@ -197,8 +222,8 @@ class Probes:
 
     def _shows(self, *roles: str) -> bool:
         """Whether all messages with these roles are rendered, in order."""
-        text = self._render([self._text(role, f"Text{n}") for n, role in enumerate(roles)])
-        places = [text.find(f"Text{n}") for n in range(len(roles))]
+        text = self._render([self._text(role, f"Probe{n}") for n, role in enumerate(roles)])
+        places = [text.find(f"Probe{n}") for n in range(len(roles))]
         return min(places) >= 0 and places == sorted(places)
 
     def _text(self, role: str, text: str) -> Message:
@@ -207,7 +232,7 @@ class Probes:
 
     @property
     def _user(self) -> Message:
-        return self._text("user", "Question")
+        return self._text("user", "ProbeQuestion")
 
     def _call(self, style: CallStyle | None = None, count: int = 1, content: str = "") -> Message:
         style = style or self.call_style or CallStyle(True, "")
@@ -224,7 +249,10 @@ class Probes:
         return message | {"tool_calls": calls} | ({} if content else {"content": style.no_content})
 
     def _result(self) -> Message:
-        return self._text("tool", "Outcome") | {"name": "probe_first", "tool_call_id": "probe0000"}
+        return self._text("tool", "ProbeOutcome") | {
+            "name": "probe_first",
+            "tool_call_id": "probe0000",
+        }
 
 
 def _shows_arguments(text: str) -> bool:

@@ -85,7 +85,12 @@ class Prompt:
     def parser(self) -> ReplyParser:
         """A parser for one reply to this prompt."""
         seed = hashlib.sha256(self.text.encode(errors="replace")).hexdigest()
-        return ReplyParser(self.expected, self.text, seed)
+        return ReplyParser(self.expected, own_ending(self.text, self.spans), seed)
+
+
+def own_ending(text: str, spans: tuple[Span, ...]) -> str:
+    """What follows the last of callers' text. Only that can leave a reasoning block open."""
+    return text[spans[-1][1] :] if spans else text
 
 
 def check_keywords(options: Mapping[str, Any], known: Collection[str]) -> None:

@@ -80,10 +80,32 @@ def _derive(source: Any, what: str) -> tuple[TypeAdapter[Any], dict[str, Any]]:
 
     try:
         adapter: TypeAdapter[Any] = TypeAdapter(source)
-        return adapter, adapter.json_schema(schema_generator=_generator())
+        return adapter, _inlined(adapter.json_schema(schema_generator=_generator()))
     except Exception as error:  # Annotations are evaluated, so they too can fail in any way.
         reason = str(error).partition("\n")[0]
         raise GrammarError(f"{what} has no JSON form: {reason}") from error
+
+
+def _inlined(schema: dict[str, Any]) -> dict[str, Any]:
+    """Writes definitions out where they are used, since few templates show them to the model."""
+    definitions = {f"#/$defs/{name}": value for name, value in schema.get("$defs", {}).items()}
+
+    def expand(node: Any, path: tuple[str, ...]) -> Any:
+        if isinstance(node, list):
+            return [expand(item, path) for item in node]
+        if not isinstance(node, dict):
+            return node
+        if not isinstance(reference := node.get("$ref"), str):
+            return {key: expand(value, path) for key, value in node.items() if key != "$defs"}
+        if reference in path:
+            raise RecursionError
+        rest = {key: value for key, value in node.items() if key != "$ref"}
+        return expand(definitions[reference] | rest, (*path, reference))
+
+    try:
+        return dict(expand(schema, ()))
+    except RecursionError:  # A recursive type needs its references.
+        return schema
 
 
 @cache

@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Any, TypeAlias, cast
 from dragoman.errors import InputError, TemplateError
 from dragoman.reply import Message, Reply
 from dragoman.templates import builtin, quirks
-from dragoman.templates.dialect import Dialect, Rendering
+from dragoman.templates.dialect import Dialect
 from dragoman.templates.grammars import Output
 from dragoman.templates.messages import calls_in, copy, normalize
 from dragoman.templates.parser import Expectation, ReplyParser
-from dragoman.templates.polyfills import selected
+from dragoman.templates.polyfills import Rendering, selected
 from dragoman.templates.probes import Capabilities
-from dragoman.templates.prompt import Prompt, PromptOptions, check_keywords
+from dragoman.templates.prompt import Prompt, PromptOptions, check_keywords, own_ending
 from dragoman.templates.schemas import Schema
 from dragoman.templates.tools import Toolbox, Tools
 from dragoman.templates.values import plain
@@ -96,7 +96,7 @@ class ChatTemplate:
         """The prompt for the model's next turn. `PromptOptions` lists the options."""
         check_keywords(options, PromptOptions.__optional_keys__)
         request = cast(PromptOptions, {"schema": schema, **options})
-        output = Output.of(request)
+        output, budget = Output.of(request), _budget(request)
         offered, allowed, required = _choose(Toolbox(tools), tool_choice)
         if allowed and output.grammar is not None:
             raise InputError('a regex or grammar cannot go with tools; pass tool_choice="none"')
@@ -106,13 +106,13 @@ class ChatTemplate:
         variables = quirks.reasoning_variables(request.get("reasoning"))
         variables |= _checked(request.get("variables") or {})
         now = request.get("now") or datetime.now()
-        how = Rendering(variables, now, parallel=parallel, required=required)
+        how = Rendering(variables, now, parallel=parallel, required=required, parsed=True)
         text, spans = dialect.render(normal, offered.definitions, how)
 
         format = dialect.syntax.format if allowed else dialect.syntax.format_without_tools
-        constraint = _constraint(format, allowed, text, how, output)
+        constraint = _constraint(format, allowed, own_ending(text, spans), how, output)
         if constraint["reasoning"]:
-            constraint["reasoning"]["budget"] = _budget(request)
+            constraint["reasoning"]["budget"] = budget
         used_ids = frozenset(call["id"] for call in calls_in(normal))
         inline = bool(request.get("inline_reasoning"))
         expected = Expectation(format, allowed, output.schema, inline, used_ids)
@@ -138,7 +138,9 @@ class ChatTemplate:
             None if schema is None else Schema(schema),
             inline_reasoning,
         )
-        return ReplyParser(expected, prompt.text if isinstance(prompt, Prompt) else prompt)
+        if isinstance(prompt, Prompt):
+            prompt = own_ending(prompt.text, prompt.spans)
+        return ReplyParser(expected, prompt)
 
     def parse(
         self,

@@ -18,6 +18,24 @@ def offer(tools: Sequence[dict[str, Any]]) -> str:
     return "You can call these tools:\n" + "\n".join(to_json(tool["function"]) for tool in tools)
 
 
+def flattened(tool: dict[str, Any]) -> dict[str, Any]:
+    """The tool with the schema of each parameter moved into its description.
+
+    Templates that translate schemas into signatures fail on many that are valid.
+    """
+
+    def flat(schema: Any) -> dict[str, str]:
+        kind = schema.get("type") if isinstance(schema, dict) else None
+        simple = kind if kind in ("integer", "number", "boolean", "object") else "string"
+        return {"type": simple, "description": f"JSON Schema: {to_json(schema)}"}
+
+    parameters = tool["function"]["parameters"]
+    properties = {name: flat(schema) for name, schema in parameters["properties"].items()}
+    return tool | {
+        "function": tool["function"] | {"parameters": parameters | {"properties": properties}}
+    }
+
+
 def example(call_text: str) -> str:
     return f"To call a tool, write:\n{call_text}"
 
@@ -67,5 +85,14 @@ def _kimi(calls: Calls) -> str:
     return f"<|tool_calls_section_begin|>{blocks}<|tool_calls_section_end|>"
 
 
-CALL_WRITERS: tuple[Callable[[Calls], str], ...] = (_hermes, _granite, _lfm2, _kimi)
-"""For the families whose templates describe calls but leave past ones to the application."""
+def _deepseek_r1(calls: Calls) -> str:
+    blocks = "\n".join(
+        f"<｜tool▁call▁begin｜>function<｜tool▁sep｜>{call['name']}\n"
+        f"```json\n{to_json(call['arguments'])}\n```<｜tool▁call▁end｜>"
+        for call in calls
+    )
+    return f"<｜tool▁calls▁begin｜>{blocks}<｜tool▁calls▁end｜>"
+
+
+CALL_WRITERS: tuple[Callable[[Calls], str], ...] = (_hermes, _granite, _lfm2, _kimi, _deepseek_r1)
+"""For the families whose templates leave past calls to the application, or garble them."""

@@ -159,11 +159,11 @@ def _from_dict(tool: Any, what: str) -> _Entry:
 def _from_function(function: Callable[..., Any]) -> _Entry:
     import docstring_parser
 
-    named = function.func if isinstance(function, functools.partial) else function
+    named = _unbound(function) if isinstance(function, functools.partial) else function
     if not inspect.isroutine(named):
         raise InputError(f"a tool must be a function, a method or a dict, not {function!r}")
     what = f"the tool {named.__name__!r}"
-    schema = Schema(function, what)
+    schema = Schema(named, what)
     if schema.json.get("type") != "object":
         raise InputError(f"{what} must take all its arguments by name")
     docstring = docstring_parser.parse(inspect.getdoc(named) or "")
@@ -177,6 +177,21 @@ def _from_function(function: Callable[..., Any]) -> _Entry:
         "parameters": schema.json,
     }
     return _Entry(function, {"type": "function", "function": definition}, schema)
+
+
+def _unbound(partial: functools.partial[Any]) -> Callable[..., Any]:
+    """A function of the arguments that are left. The model neither sees nor changes the others."""
+
+    @functools.wraps(partial.func)
+    def function(**arguments: Any) -> Any:
+        return partial(**arguments | partial.keywords)
+
+    parameters = inspect.signature(partial).parameters.items()
+    left = {name: parameter for name, parameter in parameters if name not in partial.keywords}
+    hints = {name: hint for name, hint in function.__annotations__.items() if name in left}
+    vars(function)["__signature__"] = inspect.Signature(list(left.values()))
+    function.__annotations__ = hints
+    return function
 
 
 def _closed(parameters: dict[str, Any]) -> dict[str, Any]:
