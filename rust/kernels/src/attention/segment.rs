@@ -1,0 +1,322 @@
+//! The arithmetic of attention: a tile of queries against one segment of keys and values.
+
+use std::cell::RefCell;
+use std::ops::Range;
+use std::simd::Select;
+use std::simd::prelude::*;
+
+use super::pages::Element;
+use super::{Attention, CacheType, MAX_HEAD_SIZE, PAGE_TOKENS, QueryTile, Sequence};
+use crate::isa::{Isa, prefetch, vectorized, with_isa};
+use crate::math::{
+    capped, exp, for_vectors, lane_indices, load, max, max_lane, splat, store, sum_lanes,
+};
+use crate::{InstructionSet, LANES};
+
+pub(super) const MAX_QUERIES: usize = 6;
+const SEGMENT_PAGES: usize = 16;
+pub(super) const SEGMENT_TOKENS: usize = SEGMENT_PAGES * PAGE_TOKENS;
+/// Pages lie anywhere in memory, so each is prefetched while the one this far back is read.
+const LOOKAHEAD_PAGES: usize = 4;
+
+/// `[queries][pages]`: scores, and then the weights that they give.
+pub(super) struct Scores([[f32x16; SEGMENT_PAGES]; MAX_QUERIES]);
+
+impl Scores {
+    /// Lends this thread's buffers.
+    pub fn with_spare(work: impl FnOnce(&mut Self, &mut [Partial; 2])) {
+        thread_local! {
+            static SPARE: RefCell<Box<(Scores, [Partial; 2])>> =
+                RefCell::new(Box::new((Scores(Default::default()), Default::default())));
+        }
+        SPARE.with_borrow_mut(|spare| work(&mut spare.0, &mut spare.1));
+    }
+}
+
+/// The softmax of some keys, not yet divided by its sum. Lane `q` of a vector is query `q`'s.
+#[derive(Default)]
+pub(super) struct Partial {
+    queries: usize,
+    vectors: usize,
+    peaks: f32x16,
+    sums: f32x16,
+    /// `[queries][head size]`
+    values: [[f32x16; MAX_HEAD_SIZE / LANES]; MAX_QUERIES],
+}
+
+impl Partial {
+    /// A side that saw no key leaves the other exactly as it was.
+    pub fn merge(&mut self, isa: InstructionSet, other: &Self) {
+        vectorized!(isa, |cpu| {
+            let peaks = max(self.peaks, other.peaks);
+            let (own, others) = (exp(cpu, self.peaks - peaks), exp(cpu, other.peaks - peaks));
+            self.peaks = peaks;
+            self.sums = self.sums * own + other.sums * others;
+            for query in 0..self.queries {
+                for (value, other) in
+                    self.values[query][..self.vectors].iter_mut().zip(&other.values[query])
+                {
+                    *value = *value * splat(own[query]) + other * splat(others[query]);
+                }
+            }
+        });
+    }
+
+    pub fn normalize(&self, isa: InstructionSet, query: usize, output: &mut [f32]) {
+        vectorized!(isa, |_cpu| {
+            let scale = splat(1.0 / self.sums[query]);
+            for_vectors!(output.len(), |start| {
+                store(&mut output[start..], self.values[query][start / LANES] * scale);
+            });
+        });
+    }
+}
+
+/// What the three phases of a segment read.
+struct Segment<'a> {
+    attention: &'a Attention<'a>,
+    sequence: &'a Sequence<'a>,
+    tile: &'a QueryTile,
+    queries: &'a [f32],
+    keys: Range<usize>,
+    pages: usize,
+    /// Where each page's keys start, then each page's values, then the keys read after those.
+    chunks: [*const u8; 2 * SEGMENT_PAGES + LOOKAHEAD_PAGES],
+}
+
+impl Attention<'_> {
+    #[expect(clippy::too_many_arguments, reason = "a place, an input and two buffers")]
+    pub(super) fn attend(
+        &self,
+        isa: InstructionSet,
+        sequence: &Sequence,
+        tile: &QueryTile,
+        segment: usize,
+        queries: &[f32],
+        scores: &mut Scores,
+        partial: &mut Partial,
+    ) {
+        let keys = tile.keys.start.max(segment * SEGMENT_TOKENS)
+            ..tile.keys.end.min((segment + 1) * SEGMENT_TOKENS);
+        let pages = keys.start / PAGE_TOKENS..keys.end.div_ceil(PAGE_TOKENS);
+        let head = self.layout.head_offset(self.layer, tile.key_head);
+        let chunk =
+            |page: usize, offset| sequence.pages[page].bytes().as_ptr().wrapping_add(offset);
+        let mut chunks = [std::ptr::null(); 2 * SEGMENT_PAGES + LOOKAHEAD_PAGES];
+        for (index, page) in pages.clone().enumerate() {
+            chunks[index] = chunk(page, head);
+            chunks[pages.len() + index] = chunks[index].wrapping_add(self.layout.values_offset());
+        }
+        let (next_page, next_head) = match keys.end < tile.keys.end {
+            true => (pages.end, head),
+            false => (tile.keys.start / PAGE_TOKENS, head + self.layout.head_bytes()),
+        };
+        for ahead in 0..LOOKAHEAD_PAGES {
+            let page = (next_page + ahead).min((tile.keys.end - 1) / PAGE_TOKENS);
+            chunks[2 * pages.len() + ahead] = chunk(page, next_head);
+        }
+        let segment =
+            Segment { attention: self, sequence, tile, queries, keys, pages: pages.len(), chunks };
+        with_isa!(isa, |cpu| match self.layout.cache_type {
+            CacheType::F32 => segment.choose_shape::<_, f32>(cpu, scores, partial),
+            CacheType::F16 => segment.choose_shape::<_, u16>(cpu, scores, partial),
+            CacheType::I8 => segment.choose_shape::<_, i8>(cpu, scores, partial),
+        });
+    }
+}
+
+/// `sums[q][p] += factors[q][step] * vectors[p][step * stride]` for each step, while as much
+/// memory as is read is prefetched from each of `ahead`.
+///
+/// # Safety
+/// All those factors and vectors must exist.
+#[inline(always)]
+unsafe fn accumulate<E: Element, const Q: usize, const P: usize>(
+    cpu: impl Isa,
+    sums: &mut [[f32x16; P]; Q],
+    factors: [*const f32; Q],
+    vectors: [*const [E; LANES]; P],
+    stride: usize,
+    steps: Range<usize>,
+    ahead: [*const u8; P],
+) {
+    for step in steps {
+        let mut decoded = [splat(0.0); P];
+        for part in 0..P {
+            // SAFETY: the caller's contract.
+            decoded[part] = E::decode(cpu, unsafe { *vectors[part].add(step * stride) });
+            prefetch(ahead[part].wrapping_add(step * stride * size_of::<[E; LANES]>()));
+        }
+        for query in 0..Q {
+            // SAFETY: the caller's contract.
+            let factor = splat(unsafe { *factors[query].add(step) });
+            for part in 0..P {
+                sums[query][part] = cpu.fma(factor, decoded[part], sums[query][part]);
+            }
+        }
+    }
+}
+
+impl Segment<'_> {
+    fn choose_shape<I: Isa, E: Element>(&self, cpu: I, scores: &mut Scores, partial: &mut Partial) {
+        // As many vectors of sums as fit the registers: 24 of 32, or 6 of 8.
+        let compute = if I::WIDE {
+            match self.tile.queries.len() {
+                1 => Self::compute::<I, E, 1, 4>,
+                2 => Self::compute::<I, E, 2, 4>,
+                3 => Self::compute::<I, E, 3, 4>,
+                4 => Self::compute::<I, E, 4, 4>,
+                5 => Self::compute::<I, E, 5, 4>,
+                _ => Self::compute::<I, E, 6, 4>,
+            }
+        } else {
+            match self.tile.queries.len() {
+                1 => Self::compute::<I, E, 1, 4>,
+                2 => Self::compute::<I, E, 2, 2>,
+                3 => Self::compute::<I, E, 3, 2>,
+                4 => Self::compute::<I, E, 4, 1>,
+                5 => Self::compute::<I, E, 5, 1>,
+                _ => Self::compute::<I, E, 6, 1>,
+            }
+        };
+        compute(self, cpu, scores, partial);
+    }
+
+    fn compute<I: Isa, E: Element, const Q: usize, const P: usize>(
+        &self,
+        cpu: I,
+        scores: &mut Scores,
+        partial: &mut Partial,
+    ) {
+        cpu.run(
+            #[inline(always)]
+            || {
+                self.score::<E, Q, P>(cpu, scores);
+                for query in 0..Q {
+                    (partial.peaks[query], partial.sums[query]) =
+                        self.weigh::<E>(cpu, query, &mut scores.0[query][..self.pages]);
+                }
+                self.mix::<E, Q, P>(cpu, scores, partial);
+            },
+        );
+    }
+
+    #[inline(always)]
+    fn score<E: Element, const Q: usize, const P: usize>(
+        &self,
+        cpu: impl Isa,
+        scores: &mut Scores,
+    ) {
+        let size = self.attention.layout.head_size;
+        let queries = std::array::from_fn(|query| {
+            let start =
+                self.attention.offset(self.sequence, self.tile, self.tile.queries.start + query);
+            self.queries[start..start + size].as_ptr()
+        });
+        for first in (0..self.pages).step_by(P) {
+            // A last group that is not full repeats its last page.
+            let keys =
+                std::array::from_fn(|page| self.chunks[(first + page).min(self.pages - 1)].cast());
+            let next = (first + LOOKAHEAD_PAGES).min(self.pages + first % LOOKAHEAD_PAGES);
+            let ahead = std::array::from_fn(|page| self.chunks[next + page]);
+            let mut sums = [[splat(0.0); P]; Q];
+            // SAFETY: a query has `size` elements, and a page's keys as many vectors.
+            unsafe { accumulate::<E, Q, P>(cpu, &mut sums, queries, keys, 1, 0..size, ahead) };
+            for query in 0..Q {
+                for page in 0..P {
+                    scores.0[query][first + page] = sums[query][page];
+                }
+            }
+        }
+    }
+
+    /// The scales of a page's keys (0) or values (1) in the 8-bit cache.
+    #[inline(always)]
+    fn scales(&self, page: usize, which: usize) -> f32x16 {
+        let scales = self.chunks[page].wrapping_add(self.attention.layout.scales_offset());
+        // SAFETY: only called for the 8-bit cache, whose heads end with two vectors of scales.
+        unsafe { scales.cast::<f32x16>().add(which).read_unaligned() }
+    }
+
+    /// Turns one query's scores into weights, and returns the largest score and the weights' sum.
+    #[inline(always)]
+    fn weigh<E: Element>(&self, cpu: impl Isa, query: usize, scores: &mut [f32x16]) -> (f32, f32) {
+        let (attention, query) = (self.attention, self.tile.queries.start + query);
+        let visible = attention.visible(self.sequence, query);
+        let bias = attention.bias.map(|bias| {
+            (bias, attention.head(self.tile, query), attention.position(self.sequence, query))
+        });
+        let first_key = self.keys.start / PAGE_TOKENS * PAGE_TOKENS;
+        let is_visible = |page: usize| {
+            let from_start = (first_key + page * PAGE_TOKENS).wrapping_sub(visible.start) as i32;
+            (lane_indices() + Simd::splat(from_start))
+                .cast::<u32>()
+                .simd_lt(Simd::splat(visible.len() as u32))
+        };
+        let mut peaks = splat(f32::MIN);
+        for (page, score) in scores.iter_mut().enumerate() {
+            *score *= splat(attention.scale);
+            if E::SCALED {
+                *score *= self.scales(page, 0);
+            }
+            if let Some(cap) = attention.soft_cap {
+                *score = capped(cpu, *score, cap);
+            }
+            if let Some((bias, head, position)) = bias {
+                *score += load(bias.run(head, position, first_key + page * PAGE_TOKENS), 0.0);
+            }
+            *score = is_visible(page).select(*score, splat(f32::NEG_INFINITY));
+            peaks = max(*score, peaks);
+        }
+        let peak = max_lane(peaks);
+        let mut sums = splat(0.0);
+        for (page, score) in scores.iter_mut().enumerate() {
+            *score = exp(cpu, *score - splat(peak));
+            sums += *score;
+            if E::SCALED {
+                *score *= self.scales(page, 1);
+            }
+        }
+        (peak, sum_lanes(sums))
+    }
+
+    /// Sums the values by their weights. Tokens that no query of the tile sees are not read.
+    #[inline(always)]
+    fn mix<E: Element, const Q: usize, const P: usize>(
+        &self,
+        cpu: impl Isa,
+        weights: &Scores,
+        partial: &mut Partial,
+    ) {
+        let vectors = self.attention.layout.padded_size() / LANES;
+        (partial.queries, partial.vectors) = (Q, vectors);
+        let first_key = self.keys.start / PAGE_TOKENS * PAGE_TOKENS;
+        let lookahead = LOOKAHEAD_PAGES.min(self.pages);
+        for first in (0..vectors).step_by(P) {
+            let parts: [usize; P] = std::array::from_fn(|part| {
+                (first + part).min(vectors - 1) * size_of::<[E; LANES]>()
+            });
+            let mut sums = [[splat(0.0); P]; Q];
+            for page in 0..self.pages {
+                let start = first_key + page * PAGE_TOKENS;
+                let tokens =
+                    self.keys.start.saturating_sub(start)..PAGE_TOKENS.min(self.keys.end - start);
+                let factors =
+                    std::array::from_fn(|query| weights.0[query][page].as_array().as_ptr());
+                let values =
+                    parts.map(|part| self.chunks[self.pages + page].wrapping_add(part).cast());
+                let ahead =
+                    parts.map(|part| self.chunks[self.pages + page + lookahead].wrapping_add(part));
+                // SAFETY: a page has a weight and a row of `vectors` values for each token.
+                unsafe {
+                    accumulate::<E, Q, P>(cpu, &mut sums, factors, values, vectors, tokens, ahead)
+                };
+            }
+            for query in 0..Q {
+                for part in 0..P {
+                    partial.values[query][first + part] = sums[query][part];
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,287 @@
+//! How quantized weights lie in memory.
+//!
+//! A panel interleaves 16 weight rows, so that a vector holds one value per row and a product
+//! needs no sum across lanes. It is a series of blocks, each covering `span` columns:
+//!
+//! ```text
+//! codes         [span / 32][bits][16 rows][4 bytes]
+//! scale         [16 rows] 16-bit float
+//! min           [16 rows] f16               if `has_min`
+//! group scales  [groups][16 rows] i8        if there are several groups
+//! group mins    [groups][16 rows] i8        if both
+//! ```
+//!
+//! and `weight = scale * group scale * (code - zero) - min * group min`. The codes of 32 columns
+//! are split into planes of 8, 4, 2 or 1 bits. A step is four columns, one byte each: the operand
+//! of one dot-product instruction. A plane of `w` bits keeps `8 / w` steps in each vector.
+
+use crate::LANES;
+use crate::isa::CodeRange;
+
+/// Columns whose planes lie together.
+pub(crate) const UNIT: usize = 32;
+pub(crate) const STEP: usize = 4;
+pub(crate) const VECTOR_BYTES: usize = LANES * STEP;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum ScaleType {
+    F16,
+    Bf16,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Layout {
+    pub bits: usize,
+    /// Columns that share a float scale, in the weights and in the activations.
+    pub span: usize,
+    /// Columns summed as integers.
+    pub group: usize,
+    pub has_min: bool,
+    /// Whether codes index a table of 16 bytes.
+    pub has_codebook: bool,
+    pub scale_type: ScaleType,
+}
+
+/// Part of the bits of a code.
+#[derive(Clone, Copy)]
+pub(crate) struct Plane {
+    pub width: usize,
+    /// The bits of the code below this plane, which is also the vectors of a unit before it.
+    pub below: usize,
+}
+
+impl Plane {
+    /// The vector of a unit that holds a step, and the step's shift within each byte.
+    #[inline(always)]
+    pub const fn locate(self, step: usize) -> (usize, usize) {
+        (self.below + step * self.width / 8, step * self.width % 8)
+    }
+
+    /// The plane's bits in each of four bytes.
+    #[inline(always)]
+    pub const fn mask(self) -> u32 {
+        ((1 << self.width) - 1) * 0x0101_0101
+    }
+}
+
+impl Layout {
+    pub const fn new(bits: usize, span: usize, group: usize) -> Self {
+        Self { bits, span, group, has_min: false, has_codebook: false, scale_type: ScaleType::F16 }
+    }
+
+    pub const fn with_min(self) -> Self {
+        Self { has_min: true, ..self }
+    }
+
+    pub const fn with_codebook(self) -> Self {
+        Self { has_codebook: true, ..self }
+    }
+
+    pub const fn with_bf16_scale(self) -> Self {
+        Self { scale_type: ScaleType::Bf16, ..self }
+    }
+
+    /// The low plane, and the high one, whose width may be zero.
+    #[inline(always)]
+    pub const fn planes(self) -> [Plane; 2] {
+        let low = 1 << self.bits.ilog2();
+        [Plane { width: low, below: 0 }, Plane { width: self.bits - low, below: low }]
+    }
+
+    #[inline(always)]
+    pub const fn groups(self) -> usize {
+        self.span / self.group
+    }
+
+    #[inline(always)]
+    pub const fn unit_bytes(self) -> usize {
+        self.bits * VECTOR_BYTES
+    }
+
+    #[inline(always)]
+    pub const fn scale_offset(self) -> usize {
+        self.span / UNIT * self.unit_bytes()
+    }
+
+    #[inline(always)]
+    pub const fn min_offset(self) -> usize {
+        self.scale_offset() + 2 * LANES
+    }
+
+    #[inline(always)]
+    pub const fn group_scales_offset(self) -> usize {
+        self.min_offset() + if self.has_min { 2 * LANES } else { 0 }
+    }
+
+    #[inline(always)]
+    pub const fn group_mins_offset(self) -> usize {
+        self.group_scales_offset() + self.group_table_bytes()
+    }
+
+    #[inline(always)]
+    pub const fn block_bytes(self) -> usize {
+        self.group_mins_offset() + if self.has_min { self.group_table_bytes() } else { 0 }
+    }
+
+    #[inline(always)]
+    const fn group_table_bytes(self) -> usize {
+        if self.groups() > 1 { self.groups() * LANES } else { 0 }
+    }
+
+    #[inline(always)]
+    pub const fn code_range(self) -> CodeRange {
+        if self.bits == 8 || self.has_codebook {
+            CodeRange::Full
+        } else if ((1 << self.bits) - 1) * 127 * self.group / 2 <= i16::MAX as usize {
+            CodeRange::Tiny
+        } else {
+            CodeRange::SevenBit
+        }
+    }
+}
+
+/// A layout, and what its codes stand for in one block type.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Packing {
+    pub layout: Layout,
+    pub zero: i32,
+    pub codebook: [u8; 16],
+    /// A power of two that multiplies every weight.
+    pub gain: f32,
+}
+
+impl Packing {
+    pub const fn linear(layout: Layout, zero: i32) -> Self {
+        Self { layout, zero, codebook: [0; 16], gain: 1.0 }
+    }
+
+    pub const fn coded(layout: Layout, levels: [i8; 16], gain: f32) -> Self {
+        let mut codebook = [0; 16];
+        let mut code = 0;
+        while code < 16 {
+            codebook[code] = levels[code] as u8 ^ 128;
+            code += 1;
+        }
+        Self { layout: layout.with_codebook(), zero: 128, codebook, gain }
+    }
+
+    /// Codes 0 to 7 are the magnitudes, and 8 to 15 their negatives.
+    pub const fn signed(layout: Layout, magnitudes: [i8; 8], gain: f32) -> Self {
+        let mut levels = [0; 16];
+        let mut code = 0;
+        while code < 8 {
+            (levels[code], levels[code + 8]) = (magnitudes[code], -magnitudes[code]);
+            code += 1;
+        }
+        Self::coded(layout, levels, gain)
+    }
+
+    /// The weights of one row of a panel.
+    pub fn unpack_row(&self, panel: &[u8], lane: usize, weights: &mut [f32]) {
+        let blocks = panel.chunks_exact(self.layout.block_bytes());
+        for (block, weights) in blocks.zip(weights.chunks_mut(self.layout.span)) {
+            self.unpack(block, lane, weights);
+        }
+    }
+
+    fn unpack(&self, block: &[u8], lane: usize, weights: &mut [f32]) {
+        let layout = self.layout;
+        let half = |offset: usize| u16::from_le_bytes([block[offset], block[offset + 1]]);
+        let scale = self.gain
+            * match layout.scale_type {
+                ScaleType::F16 => {
+                    half::f16::from_bits(half(layout.scale_offset() + 2 * lane)).to_f32()
+                }
+                ScaleType::Bf16 => {
+                    half::bf16::from_bits(half(layout.scale_offset() + 2 * lane)).to_f32()
+                }
+            };
+        let min =
+            layout.has_min.then(|| half::f16::from_bits(half(layout.min_offset() + 2 * lane)));
+        for (group, weights) in weights.chunks_mut(layout.group).enumerate() {
+            let factor = |table: usize| match layout.groups() {
+                1 => 1.0,
+                _ => f32::from(block[table + group * LANES + lane] as i8),
+            };
+            let scale = scale * factor(layout.group_scales_offset());
+            let min = min.map_or(0.0, |min| min.to_f32() * factor(layout.group_mins_offset()));
+            for (step, weights) in weights.chunks_mut(STEP).enumerate() {
+                let codes = self.step_codes(block, lane, group * layout.group + step * STEP);
+                for (weight, code) in weights.iter_mut().zip(codes) {
+                    let code =
+                        if layout.has_codebook { self.codebook[usize::from(code)] } else { code };
+                    *weight = scale * (i32::from(code) - self.zero) as f32 - min;
+                }
+            }
+        }
+    }
+
+    fn step_codes(&self, block: &[u8], lane: usize, column: usize) -> [u8; STEP] {
+        let (words, _) = block[column / UNIT * self.layout.unit_bytes()..].as_chunks();
+        let mut codes = 0;
+        for plane in self.layout.planes().into_iter().filter(|plane| plane.width > 0) {
+            let (vector, shift) = plane.locate(column % UNIT / STEP);
+            let word = u32::from_le_bytes(words[vector * LANES + lane]);
+            codes |= (word >> shift & plane.mask()) << plane.below;
+        }
+        codes.to_le_bytes()
+    }
+}
+
+/// Writes one row of a panel's block.
+pub(super) struct Lane<'a> {
+    pub layout: Layout,
+    pub block: &'a mut [u8],
+    pub lane: usize,
+}
+
+impl Lane<'_> {
+    /// Sets this row's four bytes of a vector, counted from the start of the block.
+    #[inline(always)]
+    pub fn word(&mut self, vector: usize, word: u32) {
+        let start = vector * VECTOR_BYTES + self.lane * STEP;
+        self.block[start..start + STEP].copy_from_slice(&word.to_le_bytes());
+    }
+
+    /// Sets the codes of one unit from a function of the column within it.
+    #[inline(always)]
+    pub fn codes(&mut self, unit: usize, code: impl Fn(usize) -> u8) {
+        let mut codes = [0; UNIT];
+        for column in 0..UNIT {
+            codes[column] = code(column);
+        }
+        let steps = codes.as_chunks::<STEP>().0;
+        let mut words = [0; 8];
+        for plane in self.layout.planes() {
+            for step in 0..if plane.width > 0 { UNIT / STEP } else { 0 } {
+                let (vector, shift) = plane.locate(step);
+                words[vector] |=
+                    (u32::from_le_bytes(steps[step]) >> plane.below & plane.mask()) << shift;
+            }
+        }
+        for vector in 0..self.layout.bits {
+            self.word(unit * self.layout.bits + vector, words[vector]);
+        }
+    }
+
+    #[inline(always)]
+    pub fn scale(&mut self, bytes: &[u8]) {
+        self.block[self.layout.scale_offset() + 2 * self.lane..][..2].copy_from_slice(&bytes[..2]);
+    }
+
+    #[inline(always)]
+    pub fn min(&mut self, bytes: &[u8]) {
+        self.block[self.layout.min_offset() + 2 * self.lane..][..2].copy_from_slice(&bytes[..2]);
+    }
+
+    /// `scale` is a signed byte.
+    #[inline(always)]
+    pub fn group_scale(&mut self, group: usize, scale: u8) {
+        self.block[self.layout.group_scales_offset() + group * LANES + self.lane] = scale;
+    }
+
+    #[inline(always)]
+    pub fn group_min(&mut self, group: usize, min: u8) {
+        self.block[self.layout.group_mins_offset() + group * LANES + self.lane] = min;
+    }
+}

@@ -1,0 +1,60 @@
+//! AVX-512 with VNNI: a vector is one register, and a dot product one instruction.
+
+use std::arch::x86_64::*;
+use std::simd::prelude::*;
+
+use super::{CodeRange, Isa};
+
+#[derive(Clone, Copy)]
+pub(crate) struct Avx512(());
+
+impl Avx512 {
+    pub(super) fn detect() -> Option<Self> {
+        let present = super::avx2::Avx2::detect().is_some()
+            && is_x86_feature_detected!("avx512f")
+            && is_x86_feature_detected!("avx512bw")
+            && is_x86_feature_detected!("avx512dq")
+            && is_x86_feature_detected!("avx512vl")
+            && is_x86_feature_detected!("avx512vnni");
+        present.then_some(Self(()))
+    }
+}
+
+impl Isa for Avx512 {
+    const WIDE: bool = true;
+
+    #[inline(always)]
+    fn run<T>(self, body: impl FnOnce() -> T) -> T {
+        #[target_feature(enable = "avx2,fma,f16c,avx512f,avx512bw,avx512dq,avx512vl,avx512vnni")]
+        #[inline(never)]
+        fn enter<T>(body: impl FnOnce() -> T) -> T {
+            body()
+        }
+        // SAFETY: `self` exists only if these features were detected.
+        unsafe { enter(body) }
+    }
+
+    #[inline(always)]
+    fn dot(self, _range: CodeRange, sums: i32x16, codes: u8x64, quad: i32) -> i32x16 {
+        // SAFETY: `self` proves AVX-512 VNNI.
+        unsafe { _mm512_dpbusd_epi32(sums.into(), codes.into(), _mm512_set1_epi32(quad)).into() }
+    }
+
+    #[inline(always)]
+    fn look_up(self, table: u8x16, indices: u8x64) -> u8x64 {
+        // SAFETY: `self` proves AVX-512 BW.
+        unsafe { _mm512_shuffle_epi8(_mm512_broadcast_i32x4(table.into()), indices.into()).into() }
+    }
+
+    #[inline(always)]
+    fn widen(self, halves: u16x16) -> f32x16 {
+        // SAFETY: `self` proves AVX-512 F.
+        unsafe { _mm512_cvtph_ps(halves.into()).into() }
+    }
+
+    #[inline(always)]
+    fn narrow(self, values: f32x16) -> u16x16 {
+        // SAFETY: `self` proves AVX-512 F.
+        unsafe { _mm512_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(values.into()).into() }
+    }
+}

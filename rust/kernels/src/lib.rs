@@ -1,0 +1,39 @@
+//! The arithmetic of a transformer, on the vector instructions found at run time.
+//!
+//! One rule holds throughout: a row's result depends on that row alone. Every sum runs in one
+//! order, whatever the number of rows, the tile shape or the number of threads.
+
+#![feature(portable_simd)]
+// Tiles index several arrays with one constant-bounded counter, which reads best as a range.
+#![allow(clippy::needless_range_loop)]
+
+mod activation;
+mod attention;
+mod blocks;
+mod isa;
+mod logits;
+mod math;
+mod matmul;
+mod matrix;
+mod memory;
+mod norm;
+mod rotary;
+mod threads;
+
+pub use activation::{Activation, soft_cap};
+pub use attention::{
+    Attention, AttentionScratch, CacheType, MAX_HEAD_SIZE, PAGE_TOKENS, Page, PageLayout, PagePool,
+    RelativeBias, Sequence, Visibility,
+};
+pub use blocks::BlockType;
+pub use isa::InstructionSet;
+pub use logits::{log_sum_exp, softmax, top_k};
+pub use matmul::{Epilogue, Linear, LowRank, Product, ProductScratch, project};
+pub use matrix::Matrix;
+pub use memory::{Arena, Floats};
+pub use norm::{Norm, NormKind};
+pub use rotary::rotate;
+pub use threads::{Pool, Team};
+
+/// Floats in a vector, and weight rows in a panel. Narrower registers hold a vector in parts.
+const LANES: usize = 16;

@@ -1,0 +1,107 @@
+//! Input rows quantized to bytes. Each block of a row is
+//!
+//! ```text
+//! codes      [span] i8
+//! scale      f32
+//! summaries  [groups] what a group's products need besides: `-zero * sum(codes)` as i32, or
+//!            `-sum(codes)` as f32 where the weights have a min
+//! ```
+
+use std::simd::prelude::*;
+
+use super::tile::{layout_of, with_layout};
+use crate::blocks::layout::{Layout, Packing};
+use crate::isa::vectorized;
+use crate::math::{byte_scale, load, round, splat};
+use crate::memory::Floats;
+use crate::{InstructionSet, LANES, Team};
+
+const MAX_SPAN: usize = 256;
+
+/// Offsets within a block.
+pub(super) struct Header {
+    pub scale: usize,
+    pub summaries: usize,
+}
+
+impl Header {
+    #[inline(always)]
+    pub const fn of(layout: Layout) -> Self {
+        Self { scale: layout.span, summaries: layout.span + 4 }
+    }
+}
+
+#[inline(always)]
+pub(super) const fn block_bytes(layout: Layout) -> usize {
+    Header::of(layout).summaries + 4 * layout.groups()
+}
+
+/// Whether two kinds of weights read the same quantized inputs.
+pub(super) fn compatible(a: &Packing, b: &Packing) -> bool {
+    let needs = |packing: &Packing| {
+        (packing.layout.span, packing.layout.group, packing.layout.has_min, packing.zero)
+    };
+    needs(a) == needs(b)
+}
+
+pub(super) fn row_bytes(layout: Layout, columns: usize) -> usize {
+    columns.div_ceil(layout.span) * block_bytes(layout)
+}
+
+/// Quantizes `input`, `[rows, columns]`, for weights of one kind.
+pub(super) fn quantize(
+    team: &mut Team,
+    packing: &Packing,
+    input: &[f32],
+    columns: usize,
+    output: &mut Floats,
+) {
+    let (isa, row_bytes) = (team.isa(), row_bytes(packing.layout, columns));
+    let quantize_row: fn(_, _, &_, &mut _) =
+        with_layout!(Some(packing.layout), |KIND| quantize_row::<KIND>);
+    team.for_rows(
+        output.resize_bytes(input.len() / columns * row_bytes),
+        row_bytes,
+        |row, blocks| {
+            quantize_row(isa, packing.zero, &input[row * columns..][..columns], blocks);
+        },
+    );
+}
+
+fn quantize_row<const KIND: usize>(isa: InstructionSet, zero: i32, row: &[f32], blocks: &mut [u8]) {
+    vectorized!(isa, |_cpu| {
+        let layout = const { layout_of(KIND) }.expect("a quantized type");
+        let mut blocks = blocks.chunks_exact_mut(block_bytes(layout));
+        let mut spans = row.chunks_exact(layout.span);
+        for (values, block) in spans.by_ref().zip(&mut blocks) {
+            quantize_block(layout, zero, values, block);
+        }
+        if let Some(block) = blocks.next() {
+            let mut padded = [0.0; MAX_SPAN];
+            padded[..spans.remainder().len()].copy_from_slice(spans.remainder());
+            quantize_block(layout, zero, &padded[..layout.span], block);
+        }
+    });
+}
+
+#[inline(always)]
+fn quantize_block(layout: Layout, zero: i32, values: &[f32], block: &mut [u8]) {
+    let header = Header::of(layout);
+    let (scale, inverse) = byte_scale(values);
+    block[header.scale..][..4].copy_from_slice(&scale.to_ne_bytes());
+    for group in 0..layout.groups() {
+        let mut sums = i32x16::splat(0);
+        for vector in 0..layout.group / LANES {
+            let start = group * layout.group + vector * LANES;
+            let codes = round(load(&values[start..], 0.0) * splat(inverse));
+            sums += codes;
+            codes.cast::<u8>().copy_to_slice(&mut block[start..]);
+        }
+        let negated = sums.reduce_sum().wrapping_neg();
+        let summary = match layout.has_min {
+            true => (negated as f32).to_ne_bytes(),
+            false => negated.wrapping_mul(zero).to_ne_bytes(),
+        };
+        block[header.summaries + 4 * group..][..4].copy_from_slice(&summary);
+    }
+}

@@ -1,0 +1,218 @@
+//! Linear layers. Several that read one input share its quantization and one parallel loop, and
+//! bias, activation, gate and residual are applied while a tile is still in the nearest cache.
+
+mod inputs;
+mod strip;
+mod tile;
+
+use std::ops::Range;
+
+use crate::blocks::layout::Packing;
+use crate::isa::{Isa, with_isa};
+use crate::memory::{Floats, SharedSlice};
+use crate::{Activation, LANES, Matrix, Team};
+use strip::{Finish, Layer, Operand, Work};
+
+/// Input rows are taken in blocks of about this size, to stay in the second-level cache.
+const INPUT_BLOCK_BYTES: usize = 320 << 10;
+/// Fewer rows than this could not hide the time that reading the weights again takes.
+const MIN_BLOCK_ROWS: usize = 48;
+/// The size of a task in weight bytes times tiles of rows: some tens of microseconds.
+const TASK_WORK: usize = 1 << 20;
+/// Less work than this is done before another core has heard of it.
+const MIN_SHARED_WORK: usize = 32 << 10;
+
+/// `up * down`, added to a layer's weights. Both are floats.
+pub struct LowRank {
+    /// `[rank, inputs]`
+    pub down: Box<Linear>,
+    /// `[outputs, rank]`
+    pub up: Matrix,
+}
+
+pub struct Linear {
+    /// `[outputs, inputs]`
+    pub weights: Matrix,
+    pub bias: Option<Vec<f32>>,
+    pub adapter: Option<LowRank>,
+}
+
+impl From<Matrix> for Linear {
+    fn from(weights: Matrix) -> Self {
+        Self { weights, bias: None, adapter: None }
+    }
+}
+
+impl Linear {
+    pub fn inputs(&self) -> usize {
+        self.weights.columns()
+    }
+
+    pub fn outputs(&self) -> usize {
+        self.weights.rows()
+    }
+
+    /// A product that is written to `output`, `[rows, outputs]`.
+    pub fn to<'a>(&'a self, epilogue: Epilogue<'a>, output: &'a mut [f32]) -> Product<'a> {
+        Product { linear: self, epilogue, output }
+    }
+}
+
+/// What becomes of a layer's result `y`.
+#[derive(Clone, Copy)]
+pub enum Epilogue<'a> {
+    /// `output = y`
+    Store,
+    /// `output = scale * y`
+    Scale(f32),
+    /// `output += scale * y`
+    Accumulate(f32),
+    /// `output = activation(y)`
+    Activate(Activation),
+    /// `output = y * activation(gate(input))`
+    Gate(&'a Linear, Activation),
+}
+
+pub struct Product<'a> {
+    linear: &'a Linear,
+    epilogue: Epilogue<'a>,
+    output: &'a mut [f32],
+}
+
+impl<'a> Product<'a> {
+    fn gate(&self) -> Option<&'a Linear> {
+        if let Epilogue::Gate(gate, _) = self.epilogue { Some(gate) } else { None }
+    }
+}
+
+/// Buffers that one product after another reuses.
+#[derive(Default)]
+pub struct ProductScratch {
+    /// The kinds of weights that the current input is quantized for.
+    packings: Vec<Packing>,
+    quantized: Vec<Floats>,
+    /// The input times each adapter's `down`.
+    reduced: Vec<Floats>,
+}
+
+impl ProductScratch {
+    fn prepare<'a>(
+        &mut self,
+        team: &mut Team,
+        input: &[f32],
+        layers: impl Iterator<Item = &'a Linear>,
+    ) {
+        self.packings.clear();
+        let mut adapters = 0;
+        for linear in layers {
+            if let Some(packing) = linear.weights.kind().packing()
+                && !self.packings.iter().any(|known| inputs::compatible(known, &packing))
+            {
+                let output = grown(&mut self.quantized, self.packings.len());
+                inputs::quantize(team, &packing, input, linear.inputs(), output);
+                self.packings.push(packing);
+            }
+            if let Some(LowRank { down, .. }) = &linear.adapter {
+                let length = input.len() / linear.inputs() * down.outputs();
+                let reduced = grown(&mut self.reduced, adapters).resize(length);
+                project(team, &mut Self::default(), input, [down.to(Epilogue::Store, reduced)]);
+                adapters += 1;
+            }
+        }
+    }
+
+    fn operand<'a>(&'a self, weights: &'a Matrix, input: &'a [f32]) -> Operand<'a> {
+        let Some(packing) = weights.kind().packing() else {
+            return Operand::floats(weights, input);
+        };
+        let index = self.packings.iter().position(|known| inputs::compatible(known, &packing));
+        let inputs = bytemuck::cast_slice(&self.quantized[index.expect("prepared")]);
+        Operand { weights, inputs, stride: inputs::row_bytes(packing.layout, weights.columns()) }
+    }
+}
+
+fn grown(buffers: &mut Vec<Floats>, index: usize) -> &mut Floats {
+    buffers.resize_with(buffers.len().max(index + 1), Floats::default);
+    &mut buffers[index]
+}
+
+/// Applies layers to one `input`, `[rows, inputs]`.
+pub fn project<const N: usize>(
+    team: &mut Team,
+    scratch: &mut ProductScratch,
+    input: &[f32],
+    products: [Product; N],
+) {
+    let columns = products[0].linear.inputs();
+    let rows = input.len() / columns;
+    if rows == 0 {
+        return;
+    }
+    let layers = products.iter().flat_map(|product| [Some(product.linear), product.gate()]);
+    scratch.prepare(team, input, layers.flatten());
+
+    let scratch = &*scratch;
+    let mut reduced = scratch.reduced.iter();
+    let works = products.map(|product| {
+        let outputs = product.linear.outputs();
+        assert_eq!((input.len(), product.output.len()), (rows * columns, rows * outputs));
+        let mut layer = |linear| {
+            let &Linear { ref weights, ref bias, ref adapter } = linear;
+            assert_eq!((weights.rows(), weights.columns()), (outputs, columns));
+            let adapter = adapter.as_ref().map(|adapter| {
+                assert!(adapter.up.kind().is_float() && adapter.up.rows() == outputs);
+                Operand::floats(&adapter.up, reduced.next().expect("prepared"))
+            });
+            Layer { main: scratch.operand(weights, input), adapter, bias: bias.as_deref() }
+        };
+        let (main, gate) = (layer(product.linear), product.gate().map(layer));
+        let finish = match product.epilogue {
+            Epilogue::Store => Finish::Scale(1.0),
+            Epilogue::Scale(scale) => Finish::Scale(scale),
+            Epilogue::Accumulate(scale) => Finish::Accumulate(scale),
+            Epilogue::Activate(activation) => Finish::Activate(activation),
+            Epilogue::Gate(_, activation) => Finish::Gate(activation),
+        };
+        Work { main, gate, finish, outputs, output: SharedSlice::new(product.output) }
+    });
+    with_isa!(team.isa(), |cpu| divide(cpu, team, rows, &works));
+}
+
+/// Shares out blocks of input rows, and the panels of all products as if they were one matrix.
+fn divide<I: Isa>(cpu: I, team: &mut Team, rows: usize, works: &[Work]) {
+    let isa = team.isa();
+    let block_rows = (INPUT_BLOCK_BYTES / works[0].main.main.stride).max(MIN_BLOCK_ROWS);
+    let tiles = rows.div_ceil(tile::max_rows::<I>());
+    let row_blocks = rows.div_ceil(block_rows);
+
+    let panels: usize = works.iter().map(|work| work.outputs.div_ceil(LANES)).sum();
+    let work = works.iter().map(Work::weight_bytes).sum::<usize>() * tiles.div_ceil(row_blocks);
+    let shares = if work < MIN_SHARED_WORK {
+        1
+    } else {
+        work.div_ceil(TASK_WORK).next_multiple_of(team.threads())
+    };
+    // Shares are made of pairs of panels, the width of a tile of many rows.
+    let pairs = panels.div_ceil(2);
+    let shares = shares.min(pairs.div_ceil(2));
+
+    team.run(row_blocks * shares, |task| {
+        let own_tiles = part(tiles, row_blocks, task / shares);
+        let own_pairs = part(pairs, shares, task % shares);
+        let mut first = 0;
+        for work in works {
+            let count = work.outputs.div_ceil(LANES);
+            let within = |pair: usize| (2 * pair).saturating_sub(first).min(count);
+            let own_panels = within(own_pairs.start)..within(own_pairs.end);
+            // SAFETY: no two tasks have the same tiles of rows and the same panels.
+            unsafe { work.run(cpu, isa, rows, own_tiles.clone(), own_panels) };
+            first += count;
+        }
+    });
+}
+
+/// Part `index` of `0..total` cut into `parts` that differ in length by one at most.
+#[inline(always)]
+pub(crate) fn part(total: usize, parts: usize, index: usize) -> Range<usize> {
+    total * index / parts..total * (index + 1) / parts
+}

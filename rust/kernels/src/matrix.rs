@@ -1,0 +1,140 @@
+//! A weight matrix in the form that products read.
+
+use std::ops::Range;
+
+use rayon::prelude::*;
+
+use crate::memory::{Arena, Region};
+use crate::{BlockType, InstructionSet, LANES};
+
+/// Rows are read and packed in runs of about this many weights, which stay in the cache.
+const WEIGHTS_PER_RUN: usize = 1 << 16;
+
+/// `[rows, columns]`: one row per output.
+pub struct Matrix {
+    kind: BlockType,
+    rows: usize,
+    columns: usize,
+    /// Whether `bytes` holds panels, or stored rows that are packed anew for each product.
+    packed: bool,
+    bytes: Region,
+}
+
+impl Matrix {
+    /// Builds a matrix on the current rayon pool. `read` fills a buffer with some stored rows.
+    ///
+    /// Types that packing would grow by more than a fifth stay as they are stored.
+    pub fn read<E: From<std::io::Error> + Send>(
+        isa: InstructionSet,
+        arena: &Arena,
+        kind: BlockType,
+        [rows, columns]: [usize; 2],
+        read: impl Fn(Range<usize>, &mut [u8]) -> Result<(), E> + Sync,
+    ) -> Result<Self, E> {
+        let row_bytes = kind.row_bytes(columns);
+        let (packed, panel_bytes) = kind.resident_panel(columns);
+        let mut bytes = arena.allocate(rows.div_ceil(LANES) * panel_bytes)?;
+        let panels_per_run = WEIGHTS_PER_RUN.div_ceil(LANES * columns);
+        let runs = bytes.par_chunks_mut(panels_per_run * panel_bytes).enumerate();
+        runs.try_for_each_init(Vec::new, |stored, (run, panels)| {
+            let first = run * panels_per_run * LANES;
+            let run = first..rows.min(first + panels_per_run * LANES);
+            if !packed {
+                return read(run.clone(), &mut panels[..run.len() * row_bytes]);
+            }
+            stored.resize(run.len() * row_bytes, 0);
+            read(run, stored)?;
+            for (stored, panel) in
+                stored.chunks(LANES * row_bytes).zip(panels.chunks_mut(panel_bytes))
+            {
+                kind.pack(isa, stored, row_bytes, panel);
+            }
+            Ok(())
+        })?;
+        Ok(Self { kind, rows, columns, packed, bytes })
+    }
+
+    /// Packs the `chosen` rows of `stored`, on the calling thread.
+    pub fn select(
+        isa: InstructionSet,
+        kind: BlockType,
+        stored: &[u8],
+        columns: usize,
+        chosen: &[u32],
+    ) -> Self {
+        let (row_bytes, panel_bytes) = (kind.row_bytes(columns), kind.panel_bytes(columns));
+        let mut bytes = Region::on_heap(chosen.len().div_ceil(LANES) * panel_bytes);
+        let mut gathered = Vec::with_capacity(LANES * row_bytes);
+        for (chosen, panel) in chosen.chunks(LANES).zip(bytes.chunks_mut(panel_bytes)) {
+            gathered.clear();
+            for &row in chosen {
+                gathered.extend_from_slice(&stored[row as usize * row_bytes..][..row_bytes]);
+            }
+            kind.pack(isa, &gathered, row_bytes, panel);
+        }
+        Self { kind, rows: chosen.len(), columns, packed: true, bytes }
+    }
+
+    pub fn kind(&self) -> BlockType {
+        self.kind
+    }
+
+    pub fn rows(&self) -> usize {
+        self.rows
+    }
+
+    pub fn columns(&self) -> usize {
+        self.columns
+    }
+
+    pub fn resident_bytes(&self) -> usize {
+        self.bytes.len()
+    }
+
+    /// Dequantizes one row, so that a tied output layer can serve as the embedding.
+    pub fn copy_row(&self, isa: InstructionSet, row: usize, values: &mut [f32]) {
+        assert!(row < self.rows && values.len() == self.columns);
+        let Some(panel) = self.panel(row / LANES) else {
+            let row_bytes = self.kind.row_bytes(self.columns);
+            let stored = &self.bytes[row * row_bytes..][..row_bytes];
+            return self.kind.dequantize(isa, stored, self.columns, values);
+        };
+        match self.kind.packing() {
+            Some(packing) => packing.unpack_row(panel, row % LANES, values),
+            None => {
+                let columns: &[[f32; LANES]] = bytemuck::cast_slice(panel);
+                values
+                    .iter_mut()
+                    .zip(columns)
+                    .for_each(|(value, column)| *value = column[row % LANES]);
+            }
+        }
+    }
+
+    /// `None` if the matrix is not kept packed.
+    #[inline]
+    pub(crate) fn panel(&self, index: usize) -> Option<&[u8]> {
+        let length = self.bytes.len() / self.rows.div_ceil(LANES);
+        self.packed.then(|| &self.bytes[index * length..][..length])
+    }
+
+    /// Packs a panel of a matrix that is not kept packed.
+    pub(crate) fn pack_panel(&self, isa: InstructionSet, index: usize, panel: &mut [u8]) {
+        let row_bytes = self.kind.row_bytes(self.columns);
+        let stored = &self.bytes[index * LANES * row_bytes..][..LANES * row_bytes];
+        self.kind.pack(isa, stored, row_bytes, panel);
+    }
+}
+
+impl BlockType {
+    /// Whether a matrix keeps this type packed, and the bytes that 16 rows then take.
+    fn resident_panel(self, columns: usize) -> (bool, usize) {
+        let (stored, packed) = (LANES * self.row_bytes(columns), self.panel_bytes(columns));
+        if self.is_float() || packed * 5 <= stored * 6 { (true, packed) } else { (false, stored) }
+    }
+
+    /// The memory that a [`Matrix`] of this type and shape takes.
+    pub fn resident_bytes(self, [rows, columns]: [usize; 2]) -> usize {
+        rows.div_ceil(LANES) * self.resident_panel(columns).1
+    }
+}

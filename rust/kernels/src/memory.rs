@@ -1,0 +1,152 @@
+//! Cache-line-aligned memory: huge pages for weights and caches, the heap for activations.
+
+use std::ops::{Deref, DerefMut};
+use std::ptr::NonNull;
+use std::sync::Arc;
+
+use memmap2::MmapMut;
+use parking_lot::Mutex;
+
+pub(crate) const LINE: usize = 64;
+const HUGE_PAGE: usize = 2 << 20;
+/// Address space is taken in slabs of this size. Only the parts written become resident.
+const SLAB: usize = 64 << 20;
+
+#[derive(Clone, Copy)]
+#[repr(C, align(64))]
+struct Line([u8; LINE]);
+
+// SAFETY: a `Line` is 64 bytes with no padding, and any bit pattern is valid.
+unsafe impl bytemuck::Zeroable for Line {}
+// SAFETY: as above.
+unsafe impl bytemuck::Pod for Line {}
+
+/// Zeroed bytes that start on a cache line.
+pub(crate) struct Region {
+    bytes: NonNull<[u8]>,
+    _owner: Arc<dyn Send + Sync>,
+}
+
+// SAFETY: a region is the only handle to its bytes, like a `Box<[u8]>`.
+unsafe impl Send for Region {}
+// SAFETY: as above.
+unsafe impl Sync for Region {}
+
+impl Region {
+    pub(crate) fn on_heap(length: usize) -> Self {
+        let mut lines = vec![Line([0; LINE]); length.div_ceil(LINE)];
+        let start = NonNull::new(lines.as_mut_ptr()).expect("a vector is never at null").cast();
+        Self { bytes: NonNull::slice_from_raw_parts(start, length), _owner: Arc::new(lines) }
+    }
+}
+
+impl Deref for Region {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        // SAFETY: the owner keeps the bytes alive, and no other region overlaps them.
+        unsafe { self.bytes.as_ref() }
+    }
+}
+
+impl DerefMut for Region {
+    fn deref_mut(&mut self) -> &mut [u8] {
+        // SAFETY: the owner keeps the bytes alive, and no other region overlaps them.
+        unsafe { self.bytes.as_mut() }
+    }
+}
+
+/// Lays regions end to end on huge pages. A slab is unmapped when its last region is dropped.
+#[derive(Default)]
+pub struct Arena {
+    /// The unused end of the newest slab.
+    rest: Mutex<Option<Region>>,
+}
+
+impl Arena {
+    pub(crate) fn allocate(&self, length: usize) -> std::io::Result<Region> {
+        let taken = length.next_multiple_of(LINE);
+        let mut rest = self.rest.lock();
+        let rest = match &mut *rest {
+            Some(rest) if rest.len() >= taken => rest,
+            exhausted => exhausted.insert(map_slab(taken.max(SLAB))?),
+        };
+        let start = rest.bytes.cast::<u8>();
+        // SAFETY: `taken` is within the rest of the slab.
+        let after = unsafe { start.add(taken) };
+        rest.bytes = NonNull::slice_from_raw_parts(after, rest.bytes.len() - taken);
+        Ok(Region {
+            bytes: NonNull::slice_from_raw_parts(start, length),
+            _owner: rest._owner.clone(),
+        })
+    }
+}
+
+fn map_slab(length: usize) -> std::io::Result<Region> {
+    let mut slab = MmapMut::map_anon(length + HUGE_PAGE)?;
+    #[cfg(target_os = "linux")]
+    let _ = slab.advise(memmap2::Advice::HugePage); // only a hint
+    let start = slab.as_ptr().align_offset(HUGE_PAGE);
+    Ok(Region { bytes: NonNull::from(&mut slab[start..start + length]), _owner: Arc::new(slab) })
+}
+
+/// A reusable buffer of floats that starts on a cache line.
+#[derive(Default)]
+pub struct Floats {
+    lines: Vec<Line>,
+    length: usize,
+}
+
+impl Floats {
+    /// Sets the length. New elements hold whatever was there before, or zero.
+    pub fn resize(&mut self, length: usize) -> &mut [f32] {
+        let lines = (length * size_of::<f32>()).div_ceil(LINE);
+        if lines > self.lines.len() {
+            self.lines.resize(lines, Line([0; LINE]));
+        }
+        self.length = length;
+        self
+    }
+
+    pub(crate) fn resize_bytes(&mut self, length: usize) -> &mut [u8] {
+        &mut bytemuck::cast_slice_mut(self.resize(length.div_ceil(size_of::<f32>())))[..length]
+    }
+}
+
+impl Deref for Floats {
+    type Target = [f32];
+
+    fn deref(&self) -> &[f32] {
+        &bytemuck::cast_slice(&self.lines)[..self.length]
+    }
+}
+
+impl DerefMut for Floats {
+    fn deref_mut(&mut self) -> &mut [f32] {
+        &mut bytemuck::cast_slice_mut(&mut self.lines)[..self.length]
+    }
+}
+
+/// A slice that several tasks write at once, each to its own elements.
+pub(crate) struct SharedSlice<'a, T> {
+    elements: NonNull<[T]>,
+    _borrow: std::marker::PhantomData<&'a mut [T]>,
+}
+
+// SAFETY: sharing it only hands disjoint `&mut [T]` to other threads.
+unsafe impl<T: Send> Sync for SharedSlice<'_, T> {}
+
+impl<'a, T> SharedSlice<'a, T> {
+    pub(crate) fn new(elements: &'a mut [T]) -> Self {
+        Self { elements: elements.into(), _borrow: std::marker::PhantomData }
+    }
+
+    /// # Safety
+    /// No other part in use may overlap this one.
+    #[inline(always)]
+    pub(crate) unsafe fn part(&self, start: usize, length: usize) -> &'a mut [T] {
+        assert!(start + length <= self.elements.len());
+        // SAFETY: the range is in bounds, and the caller has it alone.
+        unsafe { std::slice::from_raw_parts_mut(self.elements.cast().add(start).as_ptr(), length) }
+    }
+}

@@ -1,0 +1,226 @@
+//! Parallel loops for steps that last microseconds, less than waking a sleeping thread takes.
+//!
+//! The thread that leads a [`Team`] publishes a loop and works on it. Helpers from a private
+//! rayon pool poll for loops, and go back to sleep when none has come for a while. A loop ends
+//! when its tasks are done, not when every thread has arrived, so a helper that lost its core to
+//! another process holds nobody up unless it is in the middle of a task.
+
+use std::cell::UnsafeCell;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+use std::time::{Duration, Instant};
+
+use parking_lot::{FairMutex, FairMutexGuard, Mutex};
+
+use crate::InstructionSet;
+use crate::memory::SharedSlice;
+
+/// Polls before a waiting thread starts to offer its core to others: some tens of microseconds.
+const SPINS: u32 = 2000;
+const IDLE_BEFORE_SLEEP: Duration = Duration::from_millis(1);
+/// Elementwise work below this many floats costs less than handing it to another core.
+const FLOATS_PER_TASK: usize = 8192;
+
+type Body<'a> = dyn Fn(usize) + Sync + 'a;
+
+/// One cache line holds all that a helper needs to start a task.
+#[repr(align(128))]
+struct Loop {
+    /// The unclaimed tasks: the first in the low half, one past the last in the high half.
+    unclaimed: AtomicU64,
+    unfinished: AtomicUsize,
+    body: UnsafeCell<&'static Body<'static>>,
+}
+
+struct Board {
+    current: Loop,
+    wanted_helpers: AtomicUsize,
+    polling: Vec<AtomicBool>,
+    panic: Mutex<Option<Box<dyn std::any::Any + Send>>>,
+}
+
+// SAFETY: `body` is written only by the one leader while no task is claimed, and read only under
+// a claim.
+unsafe impl Sync for Board {}
+
+impl Board {
+    /// Runs one task, if any is left. The leader works from the front and helpers from the back,
+    /// so that the same core tends to see the same rows in one loop after another.
+    fn work(&self, from_front: bool) -> bool {
+        let halves = |range: u64| (range as u32, (range >> 32) as u32);
+        let claim = self.current.unclaimed.fetch_update(Acquire, Relaxed, |range| {
+            let (first, end) = halves(range);
+            (first < end).then(|| if from_front { range + 1 } else { range - (1 << 32) })
+        });
+        let Ok((first, end)) = claim.map(halves) else { return false };
+        // SAFETY: the leader keeps the body alive and unchanged until this task is finished.
+        let body = unsafe { *self.current.body.get() };
+        let task = if from_front { first } else { end - 1 };
+        if let Err(panic) = catch_unwind(AssertUnwindSafe(|| body(task as usize))) {
+            *self.panic.lock() = Some(panic);
+        }
+        self.current.unfinished.fetch_sub(1, Release);
+        true
+    }
+
+    fn help(&self, helper: usize) {
+        let wanted = || helper < self.wanted_helpers.load(Relaxed);
+        while wanted() && poll(|| self.work(false), Some(IDLE_BEFORE_SLEEP)) {}
+        self.polling[helper].store(false, Relaxed);
+    }
+}
+
+/// Spins, then yields, until `ready` or until `patience` runs out.
+fn poll(mut ready: impl FnMut() -> bool, patience: Option<Duration>) -> bool {
+    for _ in 0..SPINS {
+        if ready() {
+            return true;
+        }
+        std::hint::spin_loop();
+    }
+    let start = Instant::now();
+    while patience.is_none_or(|patience| start.elapsed() < patience) {
+        if ready() {
+            return true;
+        }
+        std::thread::yield_now();
+    }
+    false
+}
+
+/// Threads that several models can share, one team at a time.
+pub struct Pool {
+    rayon: rayon::ThreadPool,
+    board: Arc<Board>,
+    leadership: FairMutex<()>,
+}
+
+impl Pool {
+    /// `prepare` runs first on each new thread, with its index.
+    pub fn new(
+        threads: usize,
+        prepare: impl Fn(usize) + Send + Sync + 'static,
+    ) -> Result<Self, rayon::ThreadPoolBuildError> {
+        let rayon = rayon::ThreadPoolBuilder::new()
+            .num_threads(threads)
+            .thread_name(|index| format!("dragoman-{index}"))
+            .start_handler(prepare)
+            .build()?;
+        let board = Board {
+            current: Loop {
+                unclaimed: 0.into(),
+                unfinished: 0.into(),
+                body: UnsafeCell::new(&|_| ()),
+            },
+            wanted_helpers: 0.into(),
+            polling: (1..threads).map(|_| false.into()).collect(),
+            panic: None.into(),
+        };
+        Ok(Self { rayon, board: Arc::new(board), leadership: FairMutex::new(()) })
+    }
+
+    /// Runs `work` where rayon's parallel iterators use this pool.
+    pub fn install<T: Send>(&self, work: impl FnOnce() -> T + Send) -> T {
+        self.rayon.install(work)
+    }
+
+    /// Waits for its turn to lead up to `threads` threads, counting the caller.
+    pub fn team(&self, isa: InstructionSet, threads: usize) -> Team<'_> {
+        let leadership = self.leadership.lock();
+        let helpers = self.board.polling.len().min(threads.saturating_sub(1));
+        if self.board.wanted_helpers.load(Relaxed) != helpers {
+            self.board.wanted_helpers.store(helpers, Relaxed);
+        }
+        Team { crew: Some((self, leadership)), threads: helpers + 1, isa }
+    }
+}
+
+/// The right to run parallel loops, and the instruction set to run them with.
+pub struct Team<'a> {
+    crew: Option<(&'a Pool, FairMutexGuard<'a, ()>)>,
+    threads: usize,
+    isa: InstructionSet,
+}
+
+impl Team<'_> {
+    /// The calling thread alone.
+    pub fn solo(isa: InstructionSet) -> Self {
+        Self { crew: None, threads: 1, isa }
+    }
+
+    pub fn threads(&self) -> usize {
+        self.threads
+    }
+
+    pub fn isa(&self) -> InstructionSet {
+        self.isa
+    }
+
+    /// Calls `body` once for each of `0..tasks`.
+    pub fn run(&mut self, tasks: usize, body: impl Fn(usize) + Sync) {
+        match self.crew {
+            Some((pool, _)) if tasks > 1 && self.threads > 1 => self.share(pool, tasks, &body),
+            _ => (0..tasks).for_each(body),
+        }
+    }
+
+    fn share(&self, pool: &Pool, tasks: usize, body: &Body<'_>) {
+        let board = &pool.board;
+        let end = u64::from(u32::try_from(tasks).expect("fewer than 2^32 tasks"));
+        for (helper, polling) in board.polling[..self.threads - 1].iter().enumerate() {
+            if !polling.load(Relaxed) {
+                polling.store(true, Relaxed);
+                let board = board.clone();
+                pool.rayon.spawn(move || board.help(helper));
+            }
+        }
+        // SAFETY: this is the only leader, and no task is claimed. The body is never used past
+        // its real lifetime, because nothing below returns or unwinds before all tasks end.
+        unsafe {
+            *board.current.body.get() = std::mem::transmute::<&Body<'_>, &Body<'static>>(body);
+        }
+        board.current.unfinished.store(tasks, Relaxed);
+        board.current.unclaimed.store(end << 32, Release);
+        while board.work(true) {}
+        poll(|| board.current.unfinished.load(Acquire) == 0, None);
+        if let Some(panic) = board.panic.lock().take() {
+            resume_unwind(panic);
+        }
+    }
+
+    /// Calls `body` with each run of `length` elements and the index of its first.
+    pub fn for_chunks<T: Send>(
+        &mut self,
+        elements: &mut [T],
+        length: usize,
+        body: impl Fn(usize, &mut [T]) + Sync,
+    ) {
+        let total = elements.len();
+        let elements = SharedSlice::new(elements);
+        self.run(total.div_ceil(length), |task| {
+            let start = task * length;
+            // SAFETY: each task runs once and has its own run.
+            body(start, unsafe { elements.part(start, length.min(total - start)) });
+        });
+    }
+
+    pub fn for_each<T: Send>(&mut self, items: &mut [T], body: impl Fn(&mut T) + Sync) {
+        self.for_chunks(items, 1, |_, item| body(&mut item[0]));
+    }
+
+    /// Calls `body` with each row of `width` elements and its index. For light work.
+    pub fn for_rows<T: Send>(
+        &mut self,
+        rows: &mut [T],
+        width: usize,
+        body: impl Fn(usize, &mut [T]) + Sync,
+    ) {
+        self.for_chunks(rows, FLOATS_PER_TASK.div_ceil(width) * width, |start, chunk| {
+            for (index, row) in chunk.chunks_exact_mut(width).enumerate() {
+                body(start / width + index, row);
+            }
+        });
+    }
+}

@@ -1,0 +1,254 @@
+use dragoman_kernels::*;
+use rand::{Rng, RngExt};
+use rand_pcg::Pcg64Mcg;
+
+use crate::{assert_close, dot, generator, uniform};
+
+/// A layer of arbitrary blocks, and its weights as floats.
+fn random_layer(
+    random: &mut Pcg64Mcg,
+    isa: InstructionSet,
+    kind: BlockType,
+    shape: [usize; 2],
+) -> (Linear, Vec<f32>) {
+    let [rows, columns] = shape;
+    let row_bytes = kind.row_bytes(columns);
+    let mut stored = vec![0; rows * row_bytes];
+    let mut values = vec![0.0; kind.block_weights()];
+    for block in stored.chunks_mut(kind.block_bytes()) {
+        // Blocks are drawn until their scales are of an ordinary size.
+        loop {
+            random.fill_bytes(block);
+            kind.dequantize(isa, block, values.len(), &mut values);
+            if values.iter().all(|value| value.abs() < 4.0)
+                && values.iter().any(|value| value.abs() > 0.01)
+            {
+                break;
+            }
+        }
+    }
+    let mut weights = vec![0.0; rows * columns];
+    kind.dequantize(isa, &stored, columns, &mut weights);
+    let matrix = Matrix::read(isa, &Arena::default(), kind, shape, |rows, buffer| {
+        buffer.copy_from_slice(&stored[rows.start * row_bytes..rows.end * row_bytes]);
+        std::io::Result::Ok(())
+    });
+    (matrix.unwrap().into(), weights)
+}
+
+/// Rows that every layout quantizes without loss, so that products can be checked tightly.
+fn exact_inputs(random: &mut Pcg64Mcg, rows: usize, columns: usize) -> Vec<f32> {
+    let code = |index: usize| {
+        if (index % columns).is_multiple_of(32) { -127 } else { random.random_range(-127..=127) }
+    };
+    (0..rows * columns).map(code).map(|code| code as f32 / 128.0).collect()
+}
+
+fn naive(input: &[f32], weights: &[f32], columns: usize) -> Vec<f64> {
+    input
+        .chunks(columns)
+        .flat_map(|row| weights.chunks(columns).map(|weights| dot(row, weights)))
+        .collect()
+}
+
+fn apply(team: &mut Team, layer: &Linear, epilogue: Epilogue, input: &[f32]) -> Vec<f32> {
+    let mut output = vec![1.0; input.len() / layer.inputs() * layer.outputs()];
+    project(team, &mut ProductScratch::default(), input, [layer.to(epilogue, &mut output)]);
+    output
+}
+
+#[test]
+fn every_type_multiplies_like_its_dequantized_weights() {
+    let random = &mut generator(1);
+    for &isa in InstructionSet::available() {
+        for &kind in BlockType::ALL {
+            for [outputs, columns] in [[1, 7], [17, 256], [83, 300]] {
+                let (layer, weights) = random_layer(random, isa, kind, [outputs, columns]);
+                for rows in [1, 2, 3, 4, 5, 6, 7, 13] {
+                    let input = exact_inputs(random, rows, columns);
+                    let output = apply(&mut Team::solo(isa), &layer, Epilogue::Store, &input);
+                    let case = format!("{} {kind:?} {rows}x{columns}x{outputs}", isa.name());
+                    assert_close(&output, &naive(&input, &weights, columns), 2e-4, &case);
+                }
+                let mut last = vec![0.0; columns];
+                layer.weights.copy_row(isa, outputs - 1, &mut last);
+                assert_eq!(last, weights[(outputs - 1) * columns..]);
+            }
+        }
+    }
+}
+
+#[test]
+fn extreme_codes_do_not_saturate() {
+    use BlockType::*;
+    // Each type with the offsets of its half-precision scales, which are set to one.
+    let kinds: [(BlockType, &[usize]); 9] = [
+        (Q8_128, &[0]),
+        (Q8_0, &[0]),
+        (Q4_0, &[0]),
+        (Q5_0, &[0]),
+        (IQ4_NL, &[0]),
+        (Q4_K, &[0, 2]),
+        (Q5_K, &[0, 2]),
+        (Q6_K, &[208]),
+        (TQ2_0, &[64]),
+    ];
+    for &isa in InstructionSet::available() {
+        for (kind, scales) in kinds {
+            for byte in [0x00, 0x7f, 0x80, 0xff] {
+                let columns = kind.block_weights();
+                let (mut stored, mut weights) =
+                    (vec![byte; kind.block_bytes()], vec![0.0; columns]);
+                scales
+                    .iter()
+                    .for_each(|&offset| stored[offset..offset + 2].copy_from_slice(&[0x00, 0x3c]));
+                kind.dequantize(isa, &stored, columns, &mut weights);
+                let layer = Linear::from(Matrix::select(isa, kind, &stored, columns, &[0]));
+                let input = vec![-1.0; columns];
+                let output = apply(&mut Team::solo(isa), &layer, Epilogue::Store, &input);
+                let expected = dot(&input, &weights);
+                assert_close(
+                    &output,
+                    &[expected],
+                    expected.abs() * 1e-5,
+                    &format!("{} {kind:?}", isa.name()),
+                );
+            }
+        }
+    }
+}
+
+#[test]
+fn a_row_does_not_depend_on_its_neighbours_or_the_threads() {
+    let (random, pool) = (&mut generator(3), Pool::new(3, |_| ()).unwrap());
+    let (rows, shape) = (61, [200, 2048]);
+    for &isa in InstructionSet::available() {
+        for kind in
+            [BlockType::F32, BlockType::Q8_128, BlockType::Q4_0, BlockType::Q4_K, BlockType::IQ2_XS]
+        {
+            let (layer, _) = random_layer(random, isa, kind, shape);
+            let input = uniform(random, rows * shape[1], 3.0);
+            let together = apply(&mut pool.team(isa, 3), &layer, Epilogue::Store, &input);
+            let alone = |row| apply(&mut Team::solo(isa), &layer, Epilogue::Store, row);
+            assert_eq!(
+                together,
+                input.chunks(shape[1]).flat_map(alone).collect::<Vec<_>>(),
+                "{kind:?}"
+            );
+        }
+    }
+}
+
+#[test]
+fn epilogues_bias_and_adapters_match_their_formulas() {
+    let random = &mut generator(4);
+    let (rows, shape @ [outputs, columns], rank) = (7, [45, 256], 3);
+    for &isa in InstructionSet::available() {
+        let team = &mut Team::solo(isa);
+        let input = exact_inputs(random, rows, columns);
+        let (gate, gate_weights) = random_layer(random, isa, BlockType::Q6_K, shape);
+        let (mut layer, weights) = random_layer(random, isa, BlockType::IQ2_S, shape);
+        let (down, down_weights) = random_layer(random, isa, BlockType::F32, [rank, columns]);
+        let (up, up_weights) = random_layer(random, isa, BlockType::F32, [outputs, rank]);
+        let bias = uniform(random, outputs, 1.0);
+        layer.bias = Some(bias.clone());
+        layer.adapter = Some(LowRank { down: down.into(), up: up.weights });
+
+        let reduced: Vec<f32> =
+            naive(&input, &down_weights, columns).iter().map(|&value| value as f32).collect();
+        let (base, extra) = (naive(&input, &weights, columns), naive(&reduced, &up_weights, rank));
+        let gates = naive(&input, &gate_weights, columns);
+        type Formula = fn(f64, f64) -> f64;
+        let cases: [(Epilogue, Formula); 4] = [
+            (Epilogue::Scale(0.5), |y, _| y / 2.0),
+            (Epilogue::Accumulate(0.5), |y, _| 1.0 + y / 2.0),
+            (Epilogue::Activate(Activation::Relu), |y, _| y.max(0.0)),
+            (Epilogue::Gate(&gate, Activation::Sigmoid), |y, gate| y / (1.0 + (-gate).exp())),
+        ];
+        for (epilogue, formula) in cases {
+            let result = |index: usize| {
+                formula(base[index] + extra[index] + f64::from(bias[index % outputs]), gates[index])
+            };
+            let expected: Vec<_> = (0..rows * outputs).map(result).collect();
+            assert_close(&apply(team, &layer, epilogue, &input), &expected, 1e-3, isa.name());
+        }
+    }
+}
+
+#[test]
+fn activations_match_their_formulas() {
+    let sigmoid = |x: f64| 1.0 / (1.0 + (-x).exp());
+    // The normal distribution function by the midpoint rule.
+    let normal = |x: f64| {
+        let density = |step: i32| (-(x * (f64::from(step) + 0.5) / 4e4).powi(2) / 2.0).exp();
+        0.5 + (0..40_000).map(density).sum::<f64>() * x / 4e4 / std::f64::consts::TAU.sqrt()
+    };
+    let mut input = uniform(&mut generator(5), 40, 6.0);
+    input.extend([0.0, 100.0, -100.0]);
+    for &isa in InstructionSet::available() {
+        let identity =
+            Linear::from(Matrix::select(isa, BlockType::F32, &1f32.to_le_bytes(), 1, &[0]));
+        let tanh_form = |x: f64| {
+            0.5 * (1.0 + ((2.0 / std::f64::consts::PI).sqrt() * (x + 0.044715 * x.powi(3))).tanh())
+        };
+        let cases: [(Activation, &dyn Fn(f64) -> f64); 4] = [
+            (Activation::Silu, &sigmoid),
+            (Activation::Gelu, &normal),
+            (Activation::GeluTanh, &tanh_form),
+            (Activation::GeluSigmoid, &|x| sigmoid(1.702 * x)),
+        ];
+        for (activation, factor) in cases {
+            let expected: Vec<_> = input.iter().map(|&x| f64::from(x) * factor(x.into())).collect();
+            let output =
+                apply(&mut Team::solo(isa), &identity, Epilogue::Activate(activation), &input);
+            assert_close(&output, &expected, 3e-6, &format!("{} {activation:?}", isa.name()));
+        }
+    }
+}
+
+#[test]
+fn quantizing_stays_within_a_step_of_the_values() {
+    let values = uniform(&mut generator(6), 3 * 200, 1.0);
+    let expected: Vec<f64> = values.iter().map(|&value| value.into()).collect();
+    use BlockType::*;
+    let steps = [
+        (F16, 2e-3),
+        (BF16, 8e-3),
+        (Q8_128, 1.0 / 127.0),
+        (Q8_0, 1.0 / 127.0),
+        (Q5_0, 1.0 / 8.0),
+        (Q5_1, 2.0 / 31.0),
+        (Q4_0, 0.25),
+        (Q4_1, 2.0 / 15.0),
+    ];
+    for &isa in InstructionSet::available() {
+        for (kind, step) in steps {
+            let (mut stored, mut restored) =
+                (vec![0; 3 * kind.row_bytes(200)], vec![0.0; values.len()]);
+            kind.quantize(isa, &values, 200, &mut stored);
+            kind.dequantize(isa, &stored, 200, &mut restored);
+            assert_close(&restored, &expected, step / 2.0 + 1e-3, kind.name());
+        }
+    }
+}
+
+#[test]
+fn resident_weights_stay_within_a_fifth_of_the_file() {
+    for &kind in BlockType::ALL.iter().filter(|kind| !kind.is_float()) {
+        assert!(kind.resident_bytes([64, 2048]) * 5 <= 64 * kind.row_bytes(2048) * 6, "{kind:?}");
+    }
+}
+
+#[test]
+fn a_nan_input_reaches_the_output() {
+    for &isa in InstructionSet::available() {
+        let (layer, _) = random_layer(&mut generator(7), isa, BlockType::Q8_0, [4, 64]);
+        let mut input = vec![1.0; 64];
+        input[40] = f32::NAN;
+        assert!(
+            apply(&mut Team::solo(isa), &layer, Epilogue::Store, &input)
+                .iter()
+                .all(|value| value.is_nan())
+        );
+    }
+}
