@@ -22,7 +22,14 @@ END_OF_TURN = (
     *("</s>", "<eos>"),
 )
 
-_TEMPLATE_BY_MARKUP = {"<|eot_id|>": "llama3", "<start_of_turn>": "gemma"}
+_TEMPLATE_BY_MARKUP = {
+    "<|start_header_id|>": "llama3",
+    "<start_of_turn>": "gemma",
+    "<|start_of_role|>": "granite",
+    "<|im_sep|>": "phi4",
+    "<|assistant|>": "phi3",
+    "[INST]": "mistral",
+}
 _GGUF_TEMPLATE = "tokenizer.chat_template"
 _GGUF_ROLES = {"bos": "bos", "eos": "eos", "unknown": "unk", "padding": "pad"}
 _GGUF_SAMPLING = {

@@ -1,0 +1,103 @@
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import dragoman
+import numpy as np
+import pytest
+from chat.tiny import PROMPT
+from dragoman import ChatModel, ContextOverflowError, InputError
+
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads affinity and /proc")
+
+
+def thread_ids():
+    return {int(task.name) for task in Path("/proc/self/task").iterdir()}
+
+
+@linux_only
+def test_the_default_respects_the_affinity_mask(tiny_folder):
+    code = (
+        "import os, sys; os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]); import dragoman;"
+        "print(dragoman.system_info()['threads'], dragoman.ChatModel(sys.argv[1]).info['threads'])"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code, tiny_folder]).split() == [b"1"] * 2
+
+
+def test_thread_counts_are_read_back_and_change_no_result(tiny, tiny_folder):
+    assert tiny.info["threads"] == tiny.info["prompt_threads"] == dragoman.system_info()["threads"]
+    for threads, prompt_threads in ((1, 3), (3, 1)):
+        with ChatModel(tiny_folder, threads=threads, prompt_threads=prompt_threads) as model:
+            assert (model.info["threads"], model.info["prompt_threads"]) == (
+                threads,
+                prompt_threads,
+            )
+            np.testing.assert_array_equal(model.logits(PROMPT), tiny.logits(PROMPT))
+
+
+@linux_only
+def test_cpu_set_and_priority_bind_only_the_models_threads(tiny_folder):
+    allowed, niceness = os.sched_getaffinity(0), os.getpriority(os.PRIO_PROCESS, 0)
+    before = thread_ids()
+    with ChatModel(tiny_folder, cpus=str(max(allowed)), priority="low") as model:
+        model.logits(PROMPT)
+        assert model.info["threads"] == 1
+        started = thread_ids() - before
+        assert started
+        for thread in started:
+            assert os.sched_getaffinity(thread) == {max(allowed)}
+            assert os.getpriority(os.PRIO_PROCESS, thread) > min(niceness, 0)
+    assert (os.sched_getaffinity(0), os.getpriority(os.PRIO_PROCESS, 0)) == (allowed, niceness)
+
+
+@linux_only
+def test_models_share_one_budget_of_workers(tiny, tiny_folder):
+    tiny.logits(PROMPT)
+    before = thread_ids()
+    models = [ChatModel(tiny_folder) for _ in range(4)]
+    for model in models:
+        model.logits(PROMPT)
+    assert len(thread_ids() - before) <= len(models)
+
+
+def test_an_idle_model_uses_no_cpu(tiny):
+    tiny.complete(PROMPT, max_tokens=5)
+    time.sleep(0.2)
+    before = time.process_time()
+    time.sleep(0.5)
+    assert time.process_time() - before < 0.05
+
+
+def test_a_capped_cache_evicts_old_prompts_and_refuses_one_that_cannot_fit(tiny, tiny_folder):
+    with ChatModel(tiny_folder, cache_bytes=200_000) as model:
+        for token in range(12):
+            prompt = [token] * 300
+            assert model.complete(prompt, max_tokens=5).tokens == (
+                tiny.complete(prompt, max_tokens=5).tokens
+            )
+        assert model.complete([0] * 300, max_tokens=1).usage.cached_tokens == 0
+        assert model.info["cache_bytes"] == 200_000
+        with pytest.raises(ContextOverflowError):
+            model.complete([1] * 5000)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"threads": 0},
+        {"threads": 10**6},
+        {"cpus": "3-"},
+        {"cpus": "9999"},
+        {"priority": "urgent"},
+        {"precision": "int3"},
+        {"cache_bits": 4},
+        {"context_size": 0},
+        {"n_ctx": 512},
+    ],
+    ids=str,
+)
+def test_bad_load_options_are_refused_by_name(options, tiny_folder):
+    with pytest.raises(InputError, match=next(iter(options))):
+        ChatModel(tiny_folder, **options)
