@@ -1,0 +1,58 @@
+import functools
+import json
+import shutil
+
+import pytest
+from dragoman import Translator
+from translation import tiny
+
+
+@pytest.fixture(scope="session")
+def checkpoint(tmp_path_factory):
+    """Gives the folder of a tiny checkpoint, by name."""
+    root = tmp_path_factory.mktemp("checkpoints")
+    return functools.cache(lambda name: tiny.build(name, root / name))
+
+
+@pytest.fixture(scope="session")
+def exact(checkpoint):
+    """Gives a shared float32 translator of a tiny checkpoint, set up as its reference was."""
+
+    @functools.cache
+    def load(name):
+        arguments = tiny.expected(name)["arguments"]
+        return Translator(checkpoint(name), precision="float32", **arguments)
+
+    return load
+
+
+@pytest.fixture
+def altered(checkpoint, tmp_path):
+    """Gives a copy of a tiny checkpoint, with entries of its JSON files replaced."""
+
+    def copy(name, **changes):
+        folder = shutil.copytree(checkpoint(name), tmp_path / name)
+        for stem, entries in changes.items():
+            file = folder / f"{stem}.json"
+            content = json.loads(file.read_bytes()) if file.exists() else {}
+            file.write_text(json.dumps(content | entries))
+        return folder
+
+    return copy
+
+
+@pytest.fixture(scope="session")
+def t5_small():
+    with Translator("google-t5/t5-small", "en", "de") as translator:
+        yield translator
+
+
+@pytest.fixture(scope="session")
+def bergamot_folder(data):
+    return data / "models" / "bergamot-enpt-tiny"
+
+
+@pytest.fixture(scope="session")
+def bergamot(bergamot_folder):
+    with Translator(bergamot_folder) as translator:
+        yield translator
