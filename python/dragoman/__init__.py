@@ -15,7 +15,6 @@ from dragoman.errors import (
 )
 from dragoman.reply import Delta, InvalidToolCall, Reply, ToolCall
 from dragoman.templates import ChatTemplate, Prompt
-from dragoman.translation.conversion import convert
 from dragoman.translation.results import (
     Alternative,
     Score,
@@ -24,7 +23,6 @@ from dragoman.translation.results import (
     TranslationWarning,
     WarningKind,
 )
-from dragoman.translation.translator import Translator
 from dragoman.usage import Usage
 
 if TYPE_CHECKING:
@@ -32,11 +30,15 @@ if TYPE_CHECKING:
     from dragoman.chat.model import ChatModel
     from dragoman.chat.session import ChatSession
     from dragoman.system import system_info
+    from dragoman.translation.conversion import convert
+    from dragoman.translation.translator import Translator
 
 # Imported on first use, so that a program pays only for the parts that it needs.
 _LAZY = {
     "ChatModel": "dragoman.chat.model",
     "ChatSession": "dragoman.chat.session",
+    "Translator": "dragoman.translation.translator",
+    "convert": "dragoman.translation.conversion",
     "system_info": "dragoman.system",
 }
 
