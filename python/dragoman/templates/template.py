@@ -106,11 +106,13 @@ class ChatTemplate:
         variables = quirks.reasoning_variables(request.get("reasoning"))
         variables |= _checked(request.get("variables") or {})
         now = request.get("now") or datetime.now()
-        how = Rendering(variables, now, parallel=parallel, required=required, parsed=True)
+        how = Rendering(variables, now, parallel=parallel, parsed=True)
         text, spans = dialect.render(normal, offered.definitions, how)
 
         format = dialect.syntax.format if allowed else dialect.syntax.format_without_tools
-        constraint = _constraint(format, allowed, own_ending(text, spans), how, output)
+        constraint = _constraint(
+            format, allowed, own_ending(text, spans), required, parallel, output
+        )
         if constraint["reasoning"]:
             constraint["reasoning"]["budget"] = budget
         used_ids = frozenset(call["id"] for call in calls_in(normal))
@@ -234,13 +236,18 @@ def _choose(tools: Toolbox, choice: Any) -> tuple[Toolbox, Toolbox, bool]:
 
 
 def _constraint(
-    format: _native.ReplyFormat, tools: Toolbox, text: str, how: Rendering, output: Output
+    format: _native.ReplyFormat,
+    tools: Toolbox,
+    text: str,
+    required: bool,
+    parallel: bool,
+    output: Output,
 ) -> _native.Constraint:
     constraint = format.constraint(
         tools.signatures,
         text,
-        required=how.required,
-        parallel=how.parallel,
+        required=required,
+        parallel=parallel,
         schema=output.schema.json if output.schema else None,
         grammar=None if output.triggers else output.grammar,
     )

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from dragoman.reply import Message
 from dragoman.templates.values import to_json
 
 Calls = Sequence[dict[str, Any]]
 """Each has a `name` and `arguments`."""
 
-EXAMPLE_CALL = {"name": "tool_name", "arguments": {"parameter": "value"}}
+GENERIC_REMINDER = 'If that is enough, answer with\n{"response": ...}'
+"""Follows results. Without it, small models repeat their call for ever."""
 
 
 def offer(tools: Sequence[dict[str, Any]]) -> str:
@@ -40,11 +40,13 @@ def example(call_text: str) -> str:
     return f"To call a tool, write:\n{call_text}"
 
 
-def generic_instructions(parallel: bool, required: bool) -> str:
-    text = f"Reply with one JSON object. {example(generic_calls('', [EXAMPLE_CALL], parallel))}"
-    if required:
-        return text
-    return f"{text}\nTo answer the user, write:\n{generic_answer('your answer')}"
+def generic_instructions(parallel: bool) -> str:
+    call = '{"name": ..., "arguments": {...}}'
+    form = f'{{"tool_calls": [{call}]}}' if parallel else f'{{"tool_call": {call}}}'
+    return (
+        f"Reply in JSON. If a tool can help, write:\n{form}\n"
+        'Otherwise put your answer under the key "response".'
+    )
 
 
 def generic_calls(content: str, calls: Calls, parallel: bool) -> str:
@@ -56,8 +58,8 @@ def generic_answer(content: str) -> str:
     return to_json({"response": content})
 
 
-def result(message: Message) -> str:
-    return to_json({"tool_response": {"tool": message["name"], "content": message["content"]}})
+def result(name: str, content: str) -> str:
+    return f"Result of {name}: {content}"
 
 
 def _hermes(calls: Calls) -> str:
