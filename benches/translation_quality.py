@@ -36,7 +36,5 @@ for precision in arguments.precisions:
     ) as translator:
         results = translator.translate(lines("mt/eng.txt", 1000), raw=True)
         agreement = chrf(results, "models/bergamot-enpt-tiny.expected.txt")
-        print(
-            f"Bergamot {precision}: {chrf(results, 'mt/por.txt'):.2f}; {agreement:.2f} against its own engine",
-            flush=True,
-        )
+        score = chrf(results, "mt/por.txt")
+        print(f"Bergamot {precision}: {score:.2f}; {agreement:.2f} against its own engine")

@@ -34,8 +34,7 @@ def compare(name, texts, prefix, searches):
 
 
 with torch.no_grad():
-    task = {"max_length": 300, "early_stopping": True}
-    searches = [({"beam_size": size}, {"num_beams": size, **task}) for size in (1, 4)]
+    searches = [({"beam_size": size}, {"num_beams": size, "max_length": 300}) for size in (1, 4)]
     compare("google/flan-t5-small", LINES[:30], "translate English to German: ", searches)
     articles = [" ".join(LINES[start : start + 8]) for start in (0, 20, 40)]
     compare(

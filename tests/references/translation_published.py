@@ -66,8 +66,7 @@ def t5_small():
         texts = []
         for start in range(0, len(sources), 10):
             batch = tokenizer(sources[start : start + 10], padding=True, return_tensors="pt")
-            # The checkpoint's settings for this task.
-            rows = model.generate(**batch, num_beams=beams, max_length=300, early_stopping=True)
+            rows = model.generate(**batch, num_beams=beams, max_length=300)
             texts += tokenizer.batch_decode(rows, skip_special_tokens=True)
         found[beams] = " ".join(digest(text.strip()) for text in texts)
     return found

@@ -22,6 +22,7 @@ def source_tag(translator, source):
         ("nllb", "prs_Arab", ["prs", "fa-AF", "Dari"]),
         ("nllb", "nob_Latn", ["no", "nb", "Norwegian"]),
         ("nllb", "kor_Hang", ["ko", "ko-KR", "Korean"]),
+        ("nllb", "pbt_Arab", ["ps", "Pashto"]),
         ("nllb", "heb_Hebr", ["he", "iw"]),
         ("nllb", "ell_Grek", ["el", "Greek"]),
         ("nllb", "tgl_Latn", ["tl", "fil", "Tagalog"]),

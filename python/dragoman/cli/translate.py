@@ -14,8 +14,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "model",
         metavar="MODEL",
-        nargs="?",
-        help='a Hugging Face id, a folder or a file; default, or "auto": OPUS-MT for the pair',
+        help='a Hugging Face id, a folder, a file, or "auto" for OPUS-MT's model of the pair',
     )
     parser.add_argument("text", metavar="TEXT", nargs="*", help="default: standard input")
     parser.add_argument("--from", dest="source", metavar="LANGUAGE")

@@ -28,7 +28,7 @@ _ALIASES = {
     "brazilian portuguese": "pt-BR",
     "portuguese (brazil)": "pt-BR",
 }
-_USUAL_MEMBER_OF = {"nb": "no", "gom": "kok"}
+_USUAL_MEMBER_OF = {"fuv": "ff", "gom": "kok", "nb": "no", "pbt": "ps", "quy": "qu"}
 _MOST_LISTED = 12
 
 
@@ -160,7 +160,7 @@ class LanguageSet:
         if (language := parse(code)) is None:
             return code
         short = "nb" if language.code == "nb" else language.base
-        tags = (short, f"{short}-{language.script}", f"{short}-{language.region}")
+        tags = (short, f"{short}-{language.script}", f"{short}-{language.region}", language.code)
         is_usual = language.script in (None, language.usual_script)
         return next((tag for tag in tags[0 if is_usual else 1 :] if self.find(tag) == code), code)
 
@@ -185,7 +185,8 @@ def _suggestion(spelling: str, codes: Iterable[str]) -> str:
     known = {
         text: code for code in codes for text in (names.get(base_code(code) or "", ""), _fold(code))
     }
-    near += [known[text] for text in difflib.get_close_matches(spelling, known, cutoff=0.7)]
+    if spelling and not near:
+        near = [known[text] for text in difflib.get_close_matches(spelling, known, cutoff=0.7)]
     return f" Did you mean {' or '.join(list(dict.fromkeys(near))[:4])}?" if near else ""
 
 

@@ -38,7 +38,12 @@ class T5(Family):
         if self._tasks and direction not in self._tasks:
             pairs = ", ".join(f"{source} to {target}" for source, target in self._tasks)
             raise InputError(f"{self.files.name} translates only {pairs}.")
-        return super().settings(direction) | self._tasks.get(direction, {})
+        # A task's `early_stopping` is left out: `generate` does not read it either, and it would
+        # change one translation in fourteen for a less likely one.
+        task = self._tasks.get(direction, {})
+        return super().settings(direction) | {
+            name: task[name] for name in task.keys() - {"early_stopping"}
+        }
 
     def prepare(self, text: str, direction: Direction) -> tuple[list[int], Sequence[str]]:
         if self.tags:
