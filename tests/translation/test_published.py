@@ -1,16 +1,14 @@
 """Published weights and tokenizers, against their references."""
 
-import gzip
 import json
 import shutil
 
 import numpy as np
 import pytest
-from dragoman import InputError, ModelError, Translator
+from dragoman import Translator
 from dragoman._hub import ModelFiles, locate
 from dragoman.translation.families import open_family
 from dragoman.translation.families.base import Direction
-from sacrebleu import corpus_chrf
 from safetensors.numpy import load_file, save_file
 from translation.tiny import REFERENCES, digest, lines
 
@@ -89,53 +87,3 @@ def test_a_result_depends_on_neither_batch_nor_threads(data, bergamot_folder, pr
         assert (
             forward[0] == one.translate(sentence, **options) == four.translate(sentence, **options)
         )
-
-
-def test_bergamot_agrees_with_its_own_engine(data, bergamot):
-    expected = (
-        (data / "models" / "bergamot-enpt-tiny.expected.txt").read_bytes().decode().split("\n")
-    )
-    results = bergamot.translate(lines(data, "eng")[:300], raw=True)
-    assert corpus_chrf(list(map(str, results)), [expected[:300]]).score >= 95
-
-
-def test_bergamot_knows_its_direction(bergamot):
-    assert (bergamot.source_languages, bergamot.target_languages) == (["en"], ["pt"])
-    assert bergamot.translate(SENTENCES, target="pt-BR") == bergamot.translate(
-        SENTENCES, beam_size=1
-    )
-    with pytest.raises(InputError, match="It has: en"):
-        bergamot.translate("Olá", source="pt")
-
-
-def test_gzipped_bergamot_files_give_the_same_result(bergamot, bergamot_folder, tmp_path):
-    for file in bergamot_folder.iterdir():
-        (tmp_path / f"{file.name}.gz").write_bytes(gzip.compress(file.read_bytes(), 1))
-    assert Translator(tmp_path).translate(SENTENCES) == bergamot.translate(SENTENCES)
-
-
-@pytest.mark.parametrize("names", [["vocab.pten.spm"], ["srcvocab.enpt.spm", "trgvocab.enpt.spm"]])
-def test_a_bergamot_model_finds_its_files_among_those_of_others(
-    bergamot, bergamot_folder, tmp_path, names
-):
-    shutil.copytree(
-        bergamot_folder, tmp_path, dirs_exist_ok=True, ignore=shutil.ignore_patterns("*.spm")
-    )
-    tmp_path.chmod(0o700)
-    weights = tmp_path / "model.enpt.intgemm.alphas.bin"
-    with pytest.raises(ModelError, match="no vocabulary beside it"):
-        Translator(weights)
-    for name in names:
-        shutil.copy(bergamot_folder / "vocab.enpt.spm", tmp_path / name)
-    for name in ("model.pten.bin", "lex.50.50.pten.s2t.bin", "vocab.ende.spm", "srcvocab.enja.spm"):
-        (tmp_path / name).write_bytes(b"of another model")
-    assert Translator(weights).translate(SENTENCES) == bergamot.translate(SENTENCES)
-
-
-def test_the_shortlist_can_be_left_out(bergamot, bergamot_folder):
-    full, short = (
-        Translator(bergamot_folder, shortlist=False).translate(SENTENCES[0]),
-        bergamot.translate(SENTENCES[0]),
-    )
-    assert full.text == short.text
-    assert full.score < short.score

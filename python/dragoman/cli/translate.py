@@ -14,7 +14,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "model",
         metavar="MODEL",
-        help='a Hugging Face id, a folder, a file, or "auto" for OPUS-MT's model of the pair',
+        help='a Hugging Face id, a folder, a file, or "auto" to pick an OPUS-MT model',
     )
     parser.add_argument("text", metavar="TEXT", nargs="*", help="default: standard input")
     parser.add_argument("--from", dest="source", metavar="LANGUAGE")
