@@ -1,4 +1,3 @@
-import json
 
 import numpy as np
 import pytest
@@ -12,7 +11,7 @@ from chat.architectures import (
     SMOLLM2_MESSAGES,
 )
 from chat.gguf_files import write_gguf
-from chat.tiny import POSITIONS, PROMPT, REFERENCES, write_json
+from chat.tiny import POSITIONS, PROMPT, REFERENCES, TinyAdapter, write_json
 from dragoman import ChatModel, InputError, ModelError
 
 FORMS = [(name, "safetensors") for name in MODELS]
@@ -28,6 +27,11 @@ def place(name, form, folder):
     return REFERENCES / f"{name}.gguf" if form == "gguf" else MODELS[name].write(folder / name)
 
 
+def context(name):
+    """LongRoPE's long factors are used only if the longer context is asked for."""
+    return {"context_size": 256} if name == "phi3-long" else {}
+
+
 def logits(path, **options):
     with ChatModel(path, **options) as model:
         return model.logits(PROMPT)[POSITIONS]
@@ -39,20 +43,20 @@ def relative_error(values, expected):
 
 @pytest.mark.parametrize(("name", "form"), FORMS)
 def test_logits_equal_those_of_transformers(name, form, tmp_path):
-    found = logits(place(name, form, tmp_path), precision="float32")
+    found = logits(place(name, form, tmp_path), precision="float32", **context(name))
     assert found.dtype == np.float32
     np.testing.assert_allclose(found, reference("tiny", name), rtol=0, atol=1e-3)
 
 
 @pytest.mark.parametrize(("name", "form"), FORMS)
 def test_int8_stays_near_transformers(name, form, tmp_path):
-    found = logits(place(name, form, tmp_path), precision="int8")
+    found = logits(place(name, form, tmp_path), precision="int8", **context(name))
     assert relative_error(found, reference("tiny", name)) < 0.15
 
 
 @pytest.mark.parametrize("name", MODELS)
 def test_decoding_token_by_token_agrees_with_one_pass(name, tmp_path):
-    with ChatModel(MODELS[name].write(tmp_path), precision="float32") as model:
+    with ChatModel(MODELS[name].write(tmp_path), precision="float32", **context(name)) as model:
         reply = model.complete(PROMPT[:20], max_tokens=28, logprobs=0)
         rows = model.logits(PROMPT[:20] + reply.tokens)[19:-1]
     assert reply.tokens == rows.argmax(axis=1).tolist()
@@ -132,10 +136,8 @@ def test_an_adapter_that_does_not_fit_is_refused(tmp_path):
         ChatModel(base, adapters=[REFERENCES / "lora-llama.gguf"])
     with pytest.raises(InputError, match="scale"):
         ChatModel(base, adapters=[(base, "strong")])
-    folder = ADAPTERS["lora-stabilized"].write(tmp_path, MODELS["llama"])
-    config = folder / "adapter_config.json"
-    write_json(config, json.loads(config.read_text()) | {"use_dora": True})
-    with pytest.raises(ModelError, match=r"(?i)dora"):
+    folder = TinyAdapter("llama", ("q_proj",), dora=True).write(tmp_path, MODELS["llama"])
+    with pytest.raises(ModelError, match="lora_magnitude_vector"):
         ChatModel(base, adapters=[folder])
 
 

@@ -50,6 +50,7 @@ def test_a_terminal_dims_reasoning_and_ctrl_c_stops_only_the_reply(folder):
     environment = {name: value for name, value in os.environ.items() if name != "NO_COLOR"}
     command = [sys.executable, "-m", "dragoman", "chat", folder]
     process = subprocess.Popen(command, stdin=device, stdout=device, stderr=device, env=environment)
+    os.close(device)
 
     def read_until(wanted):
         seen = b""
@@ -77,7 +78,6 @@ def test_a_terminal_dims_reasoning_and_ctrl_c_stops_only_the_reply(folder):
         process.kill()
         process.wait()
         os.close(terminal)
-        os.close(device)
 
 
 def test_info_describes_a_model_and_its_template(folder, capsys):

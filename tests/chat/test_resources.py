@@ -1,4 +1,5 @@
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -24,6 +25,33 @@ def test_the_default_respects_the_affinity_mask(tiny_folder):
         "print(dragoman.system_info()['threads'], dragoman.ChatModel(sys.argv[1]).info['threads'])"
     )
     assert subprocess.check_output([sys.executable, "-c", code, tiny_folder]).split() == [b"1"] * 2
+
+
+@linux_only
+@pytest.mark.parametrize(("cores", "threads"), [(2, 2), (2.5, 2), (1.5, 1), (0.5, 1)])
+def test_the_default_respects_a_container_quota(cores, threads, tmp_path):
+    """Fake limit files of both cgroup versions cover the real ones, in a private namespace."""
+    quota = int(cores * 100_000)
+    limits = {
+        "cgroup.controllers": "cpu",
+        "cpu.max": f"{quota} 100000",
+        "cpu.cfs_quota_us": str(quota),
+        "cpu.cfs_period_us": "100000",
+    }
+    for line in Path("/proc/self/cgroup").read_text().splitlines():
+        _, controllers, group = line.split(":", 2)
+        folder = tmp_path / controllers.partition(",")[0] / group.lstrip("/")
+        folder.mkdir(parents=True, exist_ok=True)
+        for name, text in limits.items():
+            (folder / name).write_text(text)
+
+    script = 'mount --bind "$0" /sys/fs/cgroup && exec "$@"'
+    contained = ["unshare", "--map-root-user", "--mount", "sh", "-c", script, tmp_path]
+    if not shutil.which("unshare") or subprocess.run([*contained, "true"]).returncode:
+        pytest.skip("private mount namespaces are not permitted here")
+    code = "import dragoman; print(dragoman.system_info()['threads'])"
+    found = subprocess.check_output([*contained, sys.executable, "-c", code])
+    assert int(found) == min(threads, len(os.sched_getaffinity(0)))
 
 
 def test_thread_counts_are_read_back_and_change_no_result(tiny, tiny_folder):

@@ -164,6 +164,7 @@ class TinyAdapter:
     rank: int = 4
     alpha: int = 2
     rslora: bool = False
+    dora: bool = False
 
     def write(self, folder, base):
         config = {
@@ -172,6 +173,7 @@ class TinyAdapter:
             "r": self.rank,
             "lora_alpha": self.alpha,
             "use_rslora": self.rslora,
+            "use_dora": self.dora,
             "target_modules": self.targets,
         }
         weights = {}
@@ -181,6 +183,8 @@ class TinyAdapter:
                 for part, size in (("A", (self.rank, shape[1])), ("B", (shape[0], self.rank))):
                     key = f"base_model.model.{module}.lora_{part}.weight"
                     weights[key] = seeded(key, size)
+                if self.dora:
+                    weights[f"base_model.model.{module}.lora_magnitude_vector"] = np.ones(shape[0])
         write_json(folder / "adapter_config.json", config)
         write_safetensors(folder / "adapter_model.safetensors", weights, "F32")
         return folder
