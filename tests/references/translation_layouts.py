@@ -73,7 +73,10 @@ def write(name, config, files):
 
 def describe(name, tokenizer_class):
     """Adds the tokenizer.json that publishers derive from a SentencePiece file."""
-    description = tokenizer_class.from_pretrained(ROOT / name).backend_tokenizer.to_str()
+    (ROOT / name / "tokenizer.json").unlink(missing_ok=True)
+    # Published files have <mask> last; here it would push the language tokens up by one.
+    options = {"mask_token": None} if tokenizer_class is NllbTokenizerFast else {}
+    description = tokenizer_class.from_pretrained(ROOT / name, **options).backend_tokenizer.to_str()
     (ROOT / name / "tokenizer.json").write_bytes(description.encode() + b"\n")
 
 

@@ -266,7 +266,7 @@ def with_transformers(name, folder):
     shapes = stored_shapes(blank, config)
     seed, reference = liveliest(name, folder, shapes, lambda built: Reference(name, built))
     state = reference.model.state_dict()
-    for key, values in tiny.weights(shapes, seed, config["eos_token_id"]).items():
+    for key, values in tiny.weights(shapes, seed, config).items():
         assert np.array_equal(state[key], values), f"{key} was not loaded"
     record(name, reference, shapes, seed)
     if name == "marian-pytorch":

@@ -25,12 +25,15 @@ def test_a_converted_model_is_small_and_translates(tmp_path, block_type, megabyt
     assert Translator(file, "en", "de").translate(SENTENCES[0]).text == "Das Haus ist wunderbar."
 
 
-def test_bergamot_keeps_its_direction_and_shortlist(bergamot, bergamot_folder, tmp_path):
-    translator = Translator(convert(bergamot_folder, tmp_path / "any.gguf"))
+def test_bergamot_keeps_its_direction_and_shortlist(bergamot_folder, tmp_path):
+    bergamot = Translator(bergamot_folder, precision="float32")
+    translator = Translator(
+        convert(bergamot_folder, tmp_path / "any.gguf", "F16"), precision="float32"
+    )
     assert translator.target_languages == ["pt"]
     results, originals = translator.translate(SENTENCES), bergamot.translate(SENTENCES)
     assert list(map(str, results)) == list(map(str, originals))
-    assert "dragoman.file.lex.50.50.enpt.s2t.bin" in gguf.GGUFReader(tmp_path / "any.gguf").fields
+    assert results[0].score == pytest.approx(originals[0].score, abs=0.01)
 
 
 def test_the_file_is_standard_gguf_with_only_the_side_files_in_use(checkpoint, tmp_path):

@@ -141,7 +141,7 @@ def test_token_log_probabilities_are_those_of_score(t5_small, beam_size):
         {"n_best": 10**9, "temperature": 1},
         {"top_k": -1},
         {"seed": "x", "temperature": 1},
-        {"temperature": 1, "beam_size": 4},
+        {"beam_size": 4, "temperature": 1},
         {"length_penalty": float("inf")},
         {"repetition_penalty": 0},
         {"no_repeat_ngram_size": -1},

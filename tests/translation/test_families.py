@@ -19,7 +19,8 @@ SEARCHES = [
 def assert_logits_match(name, folder):
     expected = tiny.expected(name)
     inputs = [{"source": expected["sources"][0], "prompt": expected["prompt"]}]
-    (outcome,) = _native.Model(folder, precision="float32").evaluate(inputs, "logits").wait()
+    model = _native.Model(folder, precision="float32")
+    (outcome,) = model.evaluate(inputs, "logits").wait()
     reference = np.load(tiny.REFERENCES / name / "expected.npy")
     np.testing.assert_allclose(outcome.values, reference, rtol=0, atol=1e-3)
 

@@ -23,7 +23,7 @@ def expected(name):
     return json.loads((REFERENCES / name / "expected.json").read_bytes())
 
 
-def weights(shapes, seed, end_token):
+def weights(shapes, seed, config):
     """Large enough that every layer matters, and that sentences end at different lengths."""
     tensors = {}
     for name, shape in shapes.items():
@@ -36,7 +36,10 @@ def weights(shapes, seed, end_token):
             values /= 10
         elif any(part in name for part in ("shared", "embed_tokens", "lm_head")):
             values /= 4
-            values[end_token] *= 1.5
+            values[config["eos_token_id"]] *= 1.5
+            # As in trained models, padding is never written. transformers gives it no position.
+            if "t5" not in config["model_type"]:
+                values[config["pad_token_id"]] = 0
         elif "embed_positions" not in name and "relative" not in name:
             values -= values.mean(axis=-1, keepdims=True)
             values *= (0.7 if name.endswith(".q.weight") else 1.5) / np.sqrt(shape[-1])
@@ -48,8 +51,7 @@ def build(name, folder, shapes=None, seed=None):
     if shapes is None:
         shapes, seed = expected(name)["shapes"], expected(name)["seed"]
     shutil.copytree(REFERENCES / name, folder, ignore=shutil.ignore_patterns("expected.*"))
-    end_token = json.loads((folder / "config.json").read_bytes())["eos_token_id"]
-    tensors = weights(shapes, seed, end_token)
+    tensors = weights(shapes, seed, json.loads((folder / "config.json").read_bytes()))
     save_file(tensors, folder / "model.safetensors", {"format": "pt"})
     return folder
 

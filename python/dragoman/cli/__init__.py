@@ -71,12 +71,14 @@ def _parse(argv: list[str]) -> argparse.Namespace:
 
 def _explain(argv: list[str]) -> NoReturn:
     """Answers a command line that starts with no command: help, the version, or a mistake."""
-    from importlib.metadata import version
-
     parser = argparse.ArgumentParser("dragoman", description="Translate and chat on your own CPU.")
-    parser.add_argument("--version", action="version", version=f"dragoman {version('dragoman')}")
-    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    parser.add_argument("--version", action="store_true", help="print the version and exit")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND")
     for name, summary in COMMANDS.items():
         commands.add_parser(name, help=summary)
-    parser.parse_args(argv)
-    parser.error("the command must come first")
+    if parser.parse_args(argv).version:
+        from importlib.metadata import version
+
+        print("dragoman", version("dragoman"))
+        parser.exit()
+    parser.error(f"start with a command: {', '.join(COMMANDS)}")

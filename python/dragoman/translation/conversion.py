@@ -45,6 +45,7 @@ def convert(model: ModelName, output: str | os.PathLike[str], type: str = "Q8_0"
     family = open_family(files)
     if isinstance(family, Bergamot) and family.shortlist:
         files.read(family.shortlist)
+    _native.Model(files.path).close()  # Only loading shows whether the tensors fit the config.
     manifest = {"version": FORMAT_VERSION, "marian_binary": marian_binary_name(files)}
     files.used.setdefault(MANIFEST, json.dumps(manifest).encode())
     with replacing(output) as temporary:

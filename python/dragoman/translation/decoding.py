@@ -17,6 +17,7 @@ _RENAMED = {
     "min_new_tokens": "min_tokens",
     "renormalize_logits": "renormalize",
 }
+_MOST_ALTERNATIVES = 64  # The core's widest beam.
 _SAMPLING_DEFAULTS = {"temperature": 1.0, "top_k": 50, "top_p": 1.0}  # Those of transformers.
 
 
@@ -66,6 +67,8 @@ def overlay(defaults: Mapping[str, Any], options: Mapping[str, Any]) -> dict[str
             or given[name] < 1
         ):
             raise InputError(f"{name} must be a whole number of 1 or more, not {given[name]!r}.")
+    if given.get("n_best", 1) > _MOST_ALTERNATIVES:
+        raise InputError(f"n_best must be at most {_MOST_ALTERNATIVES}, not {given['n_best']}.")
     decoding = {**defaults, **given}
     if "banned" in given:
         if not isinstance(given["banned"], list | tuple):

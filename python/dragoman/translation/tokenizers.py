@@ -86,6 +86,7 @@ class Described:
             )
             self.ids: Mapping[str, int] = ids | {token["content"]: token["id"] for token in added}
             control = [token for token in added if token["special"]]
+            unknown = self.ids.get(description["model"].get("unk_token"))
             for token in control:
                 # A name that no text holds, in the same place, since ids follow from the order.
                 token["content"] = hidden = f"\0\uffff{token['id']}\uffff"
@@ -93,6 +94,8 @@ class Described:
                     vocabulary[token["id"]][0] = hidden
             if not is_scored:
                 renamed = {token["id"]: token["content"] for token in control}
+                if unknown in renamed:
+                    description["model"]["unk_token"] = renamed[unknown]
                 description["model"]["vocab"] = {
                     renamed.get(i, piece): i for piece, i in ids.items()
                 }
