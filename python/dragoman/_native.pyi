@@ -74,6 +74,7 @@ class Decoding(TypedDict, total=False):
     n_best: int  # 1; at most `beam_size`
     length_penalty: float  # 1
     early_stopping: bool | Literal["never"]
+    renormalize: bool  # beam scores are normalized again after bans and penalties
     temperature: float  # 0, which is greedy; sampling needs `beam_size` 1
     top_k: int  # 0, which is off
     top_p: float
@@ -119,7 +120,7 @@ class Hypothesis:
 @final
 class Outcome:
     hypotheses: list[Hypothesis]  # best first, never empty for `generate`
-    values: NDArray[np.float32]  # what `evaluate` asked for
+    values: NDArray[np.float32]  # only from `evaluate`
     prompt_tokens: int  # source tokens where there is an encoder
     cached_tokens: int
     prompt_seconds: float  # from admission to the first token

@@ -183,7 +183,7 @@ impl Page {
         self.bytes.as_mut().expect("not dropped")
     }
 
-    pub(super) fn layout(&self) -> &PageLayout {
+    pub fn layout(&self) -> &PageLayout {
         &self.pool.layout
     }
 

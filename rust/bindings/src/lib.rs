@@ -1,0 +1,26 @@
+//! `dragoman._native`. Its contract is the stub, `python/dragoman/_native.pyi`.
+
+#![forbid(unsafe_code)]
+
+mod arrays;
+mod boundary;
+mod elementwise;
+mod files;
+mod job;
+mod model;
+
+#[pyo3::pymodule]
+mod _native {
+    #[pymodule_export]
+    use crate::arrays::{Matrix, block_size, dequantize, quantize};
+    #[pymodule_export]
+    use crate::elementwise::elementwise;
+    #[pymodule_export]
+    use crate::files::{convert, gguf_metadata, inspect};
+    #[pymodule_export]
+    use crate::job::{Hypothesis, Job, Outcome};
+    #[pymodule_export]
+    use crate::model::{
+        Model, Vocabulary, check_grammar, default_threads, instruction_set, instruction_sets,
+    };
+}

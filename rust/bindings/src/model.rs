@@ -1,0 +1,114 @@
+//! Loaded models and vocabularies.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use dragoman_engine as engine;
+use dragoman_kernels::InstructionSet;
+use pyo3::prelude::*;
+use pyo3::pybacked::PyBackedStr;
+use pyo3::types::PyDict;
+
+use crate::boundary::{detached, interruptible, parse, raise};
+use crate::job::Job;
+
+#[pyclass(frozen, module = "dragoman._native")]
+pub struct Vocabulary(Arc<engine::Vocabulary>);
+
+#[pymethods]
+impl Vocabulary {
+    #[new]
+    #[pyo3(signature = (pieces, spelling, *, control, literal))]
+    fn new(
+        pieces: Vec<PyBackedStr>,
+        spelling: &Bound<PyAny>,
+        control: Vec<u32>,
+        literal: Vec<u32>,
+    ) -> PyResult<Self> {
+        let pieces = pieces.iter().map(|piece| &**piece);
+        Ok(Self(engine::Vocabulary::new(pieces, parse(spelling)?, control, literal).into()))
+    }
+
+    fn token_bytes(&self, token: u32) -> &[u8] {
+        self.0.bytes(token)
+    }
+}
+
+#[pyclass(frozen, module = "dragoman._native")]
+pub struct Model(engine::Model);
+
+#[pymethods]
+impl Model {
+    #[new]
+    #[pyo3(signature = (path, shortlist = None, **options))]
+    fn new(
+        py: Python,
+        path: PathBuf,
+        shortlist: Option<&[u8]>,
+        options: Option<&Bound<PyDict>>,
+    ) -> PyResult<Self> {
+        let options = options.map(|options| parse(options)).transpose()?.unwrap_or_default();
+        interruptible(py, |proceed| {
+            let shortlist = shortlist.map(engine::Shortlist::parse).transpose()?;
+            engine::Model::load(&path, shortlist, &options, proceed).map(Self)
+        })
+    }
+
+    #[getter]
+    fn info<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        Ok(pythonize::pythonize(py, self.0.info())?)
+    }
+
+    #[pyo3(signature = (inputs, decoding, vocabulary = None))]
+    fn generate(
+        &self,
+        py: Python,
+        inputs: &Bound<PyAny>,
+        decoding: &Bound<PyAny>,
+        vocabulary: Option<&Vocabulary>,
+    ) -> PyResult<Job> {
+        let (inputs, decoding) = (parse(inputs)?, parse(decoding)?);
+        let vocabulary = vocabulary.map(|vocabulary| vocabulary.0.clone());
+        detached(py, || self.0.generate(inputs, decoding, vocabulary)).map(Job::from)
+    }
+
+    fn evaluate(&self, py: Python, inputs: &Bound<PyAny>, output: &Bound<PyAny>) -> PyResult<Job> {
+        let (inputs, output) = (parse(inputs)?, parse(output)?);
+        detached(py, || self.0.evaluate(inputs, output)).map(Job::from)
+    }
+
+    fn export_cache(&self, py: Python, tokens: &Bound<PyAny>) -> PyResult<(usize, Vec<u8>)> {
+        let tokens = parse(tokens)?;
+        detached(py, || self.0.export_cache(tokens))
+    }
+
+    fn import_cache(&self, py: Python, tokens: &Bound<PyAny>, data: &[u8]) -> PyResult<()> {
+        let tokens = parse(tokens)?;
+        detached(py, || self.0.import_cache(tokens, data.into()))
+    }
+
+    fn close(&self, py: Python) {
+        py.detach(|| self.0.close());
+    }
+}
+
+#[pyfunction]
+#[pyo3(signature = (grammar, text = None))]
+pub fn check_grammar(py: Python, grammar: &str, text: Option<&str>) -> PyResult<bool> {
+    detached(py, || engine::check_grammar(grammar, text))
+}
+
+#[pyfunction]
+pub fn instruction_set() -> PyResult<&'static str> {
+    engine::instruction_set().map(InstructionSet::name).map_err(raise)
+}
+
+#[pyfunction]
+pub fn instruction_sets() -> Vec<&'static str> {
+    InstructionSet::available().iter().map(|set| set.name()).collect()
+}
+
+#[pyfunction]
+pub fn default_threads() -> usize {
+    engine::default_threads()
+}

@@ -1,0 +1,73 @@
+//! A model's settings, read with errors that name the key.
+
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
+
+use crate::Error;
+use crate::error::{Result, ensure};
+
+/// No width, length or count of a real model comes near this.
+const MAX_SIZE: usize = 1 << 24;
+
+#[derive(Clone, Default)]
+pub(crate) struct Config(pub Map<String, Value>);
+
+impl Config {
+    pub fn parse(json: &[u8]) -> Result<Self> {
+        // Some editors put a byte order mark first.
+        let settings =
+            serde_json::from_slice(json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json));
+        settings
+            .map(Self)
+            .map_err(|error| Error::Model(format!("not a UTF-8 JSON object: {error}")))
+    }
+
+    /// Null counts as absent, here and below.
+    pub fn has(&self, key: &str) -> bool {
+        self.0.get(key).is_some_and(|value| !value.is_null())
+    }
+
+    pub fn optional<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>> {
+        let value = self.0.get(key).filter(|value| !value.is_null()).map(T::deserialize);
+        value
+            .transpose()
+            .map_err(|error| Error::Model(format!("the setting `{key}` has an {error}")))
+    }
+
+    pub fn get<T: DeserializeOwned>(&self, key: &str) -> Result<T> {
+        self.optional(key)?.ok_or_else(|| Error::Model(format!("the setting `{key}` is missing")))
+    }
+
+    pub fn get_or<T: DeserializeOwned>(&self, key: &str, default: T) -> Result<T> {
+        Ok(self.optional(key)?.unwrap_or(default))
+    }
+
+    pub fn size(&self, key: &str) -> Result<usize> {
+        let size = self.get(key)?;
+        ensure!(
+            (1..=MAX_SIZE).contains(&size),
+            Model,
+            "the setting `{key}` is {size}, not 1 to {MAX_SIZE}"
+        );
+        Ok(size)
+    }
+
+    pub fn size_or(&self, key: &str, default: usize) -> Result<usize> {
+        if self.has(key) { self.size(key) } else { Ok(default) }
+    }
+
+    pub fn section(&self, key: &str) -> Result<Option<Self>> {
+        Ok(self.optional(key)?.map(Self))
+    }
+
+    pub fn set(&mut self, key: &str, value: impl Into<Value>) {
+        self.0.insert(key.into(), value.into());
+    }
+
+    /// Adds the entries of a JSON object whose keys are not there yet, not even as null.
+    pub fn fill(&mut self, defaults: Value) {
+        for (key, value) in defaults.as_object().into_iter().flatten() {
+            self.0.entry(key).or_insert_with(|| value.clone());
+        }
+    }
+}

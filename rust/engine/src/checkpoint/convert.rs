@@ -1,0 +1,124 @@
+//! Writes a translation model as one GGUF file. Tensors keep their names, and the original
+//! settings are stored as JSON, so that the same family reads the model before and after.
+
+use std::fs::File;
+use std::io::{BufWriter, Seek, Write};
+use std::path::Path;
+
+use byteorder::{LE, WriteBytesExt};
+use dragoman_kernels::{BlockType, InstructionSet};
+
+use super::gguf::{DEFAULT_ALIGNMENT, TYPE_ARRAY, TYPE_STRING, TYPE_U8, TYPE_U32};
+use super::{Checkpoint, Config, Tensor};
+use crate::error::{Error, Result, bail, ensure};
+use crate::model::TensorUse;
+
+pub(super) const ARCHITECTURE: &str = "dragoman";
+pub(super) const FILE_PREFIX: &str = "dragoman.file.";
+const VERSION_KEY: &str = "dragoman.version";
+const CONFIG_KEY: &str = "dragoman.config";
+const VERSION: u32 = 1;
+
+pub(super) fn original_config(metadata: &Config) -> Result<Config> {
+    let version: u32 = metadata.get(VERSION_KEY)?;
+    ensure!(
+        version == VERSION,
+        Model,
+        "this converted model has format version {version}; upgrade Dragoman to open it"
+    );
+    Config::parse(metadata.get::<String>(CONFIG_KEY)?.as_bytes())
+}
+
+/// `files` are stored in the metadata, by name. `proceed` is asked between tensors.
+pub fn convert(
+    isa: InstructionSet,
+    source: &Path,
+    output: &Path,
+    block_type: &str,
+    files: &[(String, Vec<u8>)],
+    proceed: &dyn Fn() -> Result<()>,
+) -> Result<()> {
+    let Some(kind @ (BlockType::Q8_0 | BlockType::Q4_0 | BlockType::F16)) =
+        BlockType::from_name(block_type)
+    else {
+        bail!(Input, "the type is {block_type:?}; choose Q8_0, Q4_0 or F16")
+    };
+    let checkpoint = Checkpoint::open(source)?;
+    let uses = crate::model::translation_tensors(isa, &checkpoint)
+        .map_err(|error| error.in_file(source))?;
+    let stored_type = |tensor: &Tensor, usage| match usage {
+        TensorUse::Floats => BlockType::F32,
+        _ if kind == BlockType::F16 => kind,
+        _ if !tensor.columns().is_multiple_of(kind.block_weights()) => BlockType::F32,
+        TensorUse::Vocabulary => BlockType::Q8_0,
+        TensorUse::Layer => kind,
+    };
+    let tensors: Vec<_> =
+        uses.into_iter().map(|(tensor, usage)| (tensor, stored_type(tensor, usage))).collect();
+    let failed = |error: std::io::Error| Error::from(error).in_file(output);
+
+    let mut writer = BufWriter::new(File::create(output).map_err(failed)?);
+    write_header(&mut writer, &checkpoint.config, files, &tensors).map_err(failed)?;
+    for (tensor, kind) in tensors {
+        proceed()?;
+        let rows = tensor.open()?;
+        for run in rows.runs() {
+            let mut stored = vec![0; run.len() * kind.row_bytes(rows.columns)];
+            rows.read_as(isa, kind, run, &mut stored)?;
+            writer.write_all(&stored).map_err(failed)?;
+        }
+        pad(&mut writer).map_err(failed)?;
+    }
+    writer.into_inner().map_err(|error| failed(error.into_error()))?.sync_all().map_err(failed)
+}
+
+fn write_header(
+    writer: &mut BufWriter<File>,
+    config: &Config,
+    files: &[(String, Vec<u8>)],
+    tensors: &[(&Tensor, BlockType)],
+) -> std::io::Result<()> {
+    let strings =
+        [("general.architecture", ARCHITECTURE), (CONFIG_KEY, &serde_json::to_string(&config.0)?)];
+    writer.write_all(b"GGUF")?;
+    writer.write_u32::<LE>(3)?;
+    writer.write_u64::<LE>(tensors.len() as u64)?;
+    writer.write_u64::<LE>((strings.len() + 1 + files.len()) as u64)?;
+    for (key, text) in strings {
+        write_key(writer, key, TYPE_STRING)?;
+        write_bytes(writer, text.as_bytes())?;
+    }
+    write_key(writer, VERSION_KEY, TYPE_U32)?;
+    writer.write_u32::<LE>(VERSION)?;
+    for (name, content) in files {
+        write_key(writer, &format!("{FILE_PREFIX}{name}"), TYPE_ARRAY)?;
+        writer.write_u32::<LE>(TYPE_U8)?;
+        write_bytes(writer, content)?;
+    }
+    let mut offset = 0;
+    for (tensor, kind) in tensors {
+        write_bytes(writer, tensor.name.as_bytes())?;
+        writer.write_u32::<LE>(tensor.shape.len() as u32)?;
+        tensor.shape.iter().rev().try_for_each(|&size| writer.write_u64::<LE>(size as u64))?;
+        writer.write_u32::<LE>(kind.gguf_id().expect("a type of files"))?;
+        writer.write_u64::<LE>(offset)?;
+        offset += ((tensor.rows() * kind.row_bytes(tensor.columns())) as u64)
+            .next_multiple_of(DEFAULT_ALIGNMENT);
+    }
+    pad(writer)
+}
+
+fn write_key(writer: &mut impl Write, key: &str, value_type: u32) -> std::io::Result<()> {
+    write_bytes(writer, key.as_bytes())?;
+    writer.write_u32::<LE>(value_type)
+}
+
+fn write_bytes(writer: &mut impl Write, bytes: &[u8]) -> std::io::Result<()> {
+    writer.write_u64::<LE>(bytes.len() as u64)?;
+    writer.write_all(bytes)
+}
+
+fn pad(writer: &mut BufWriter<File>) -> std::io::Result<()> {
+    let position = writer.stream_position()?;
+    writer.write_all(&vec![0; (position.next_multiple_of(DEFAULT_ALIGNMENT) - position) as usize])
+}

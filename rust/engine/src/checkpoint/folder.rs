@@ -1,0 +1,124 @@
+//! Hugging Face folders: a JSON file of settings, and safetensors or PyTorch files, sharded too.
+
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use byteorder::{LE, ReadBytesExt};
+use dragoman_kernels::BlockType;
+use pytorch_reader::{DType, PytorchReader};
+use safetensors::Dtype;
+
+use super::tensor::OpenFile;
+use super::{Config, Format, Tensor, Tensors, signature};
+use crate::Error;
+use crate::error::{Result, bail, ensure};
+
+/// The limit that the safetensors format sets.
+const MAX_HEADER_BYTES: u64 = 100_000_000;
+
+pub(super) struct FileNames {
+    config: &'static str,
+    weights: [(&'static str, Format); 2],
+}
+
+pub(super) const MODEL: FileNames = FileNames {
+    config: "config.json",
+    weights: [("model.safetensors", Format::Safetensors), ("pytorch_model.bin", Format::Pytorch)],
+};
+
+pub(super) const ADAPTER: FileNames = FileNames {
+    config: "adapter_config.json",
+    weights: [
+        ("adapter_model.safetensors", Format::Safetensors),
+        ("adapter_model.bin", Format::Pytorch),
+    ],
+};
+
+pub(super) fn read(folder: &Path, names: &FileNames) -> Result<(Format, Config, Tensors)> {
+    let config = read_json(&folder.join(names.config))?;
+    for (name, format) in names.weights {
+        let (whole, index) = (folder.join(name), folder.join(format!("{name}.index.json")));
+        let files = match (whole.exists(), index.exists()) {
+            (true, _) => vec![whole],
+            (false, true) => shards(folder, &index)?,
+            (false, false) => continue,
+        };
+        let read = if format == Format::Safetensors { read_safetensors } else { read_pytorch };
+        let mut tensors = Tensors::new();
+        for file in files {
+            let found =
+                signature(&file).and_then(|_| read(&file)).map_err(|error| error.in_file(&file))?;
+            tensors.extend(found.into_iter().map(|tensor| (tensor.name.clone(), tensor)));
+        }
+        return Ok((format, config, tensors));
+    }
+    let [(first, _), (second, _)] = names.weights;
+    bail!(Model, "{} has no weights: it needs {first} or {second}", folder.display())
+}
+
+fn read_json(path: &Path) -> Result<Config> {
+    let json = std::fs::read(path).map_err(Error::from);
+    json.and_then(|json| Config::parse(&json)).map_err(|error| error.in_file(path))
+}
+
+fn shards(folder: &Path, index: &Path) -> Result<Vec<PathBuf>> {
+    let map = read_json(index)?.get::<std::collections::HashMap<String, PathBuf>>("weight_map");
+    let names: BTreeSet<_> = map.map_err(|error| error.in_file(index))?.into_values().collect();
+    let locate = |name: PathBuf| {
+        let (path, plain) = (folder.join(&name), name.file_name() == Some(name.as_os_str()));
+        ensure!(
+            plain && path.exists(),
+            Model,
+            "{} lists the shard {name:?}, which is not in its folder",
+            index.display()
+        );
+        Ok(path)
+    };
+    names.into_iter().map(locate).collect()
+}
+
+fn read_safetensors(path: &Path) -> Result<Vec<Tensor>> {
+    let mut file = File::open(path)?;
+    let length = file.read_u64::<LE>()?;
+    let fits = length <= MAX_HEADER_BYTES.min(file.metadata()?.len() - 8);
+    ensure!(
+        fits,
+        Model,
+        "the header length of {length} bytes does not fit the file; download it again"
+    );
+    let mut header = vec![0; length as usize];
+    file.read_exact(&mut header)?;
+    let header: safetensors::tensor::Metadata = serde_json::from_slice(&header)
+        .map_err(|error| Error::Model(format!("the safetensors header is damaged: {error}")))?;
+    let open = OpenFile::new(path)?;
+    let describe = |(name, info): (String, &safetensors::tensor::TensorInfo)| {
+        let kind = match info.dtype {
+            Dtype::F32 => BlockType::F32,
+            Dtype::F16 => BlockType::F16,
+            Dtype::BF16 => BlockType::BF16,
+            other => return Tensor::unsupported(&name, other.to_string(), info.shape.clone()),
+        };
+        let offset = (8 + length).saturating_add(info.data_offsets.0 as u64);
+        Tensor::in_file(&name, kind, info.shape.clone(), &open, offset)
+    };
+    header.tensors().into_iter().map(describe).collect()
+}
+
+/// The reader interprets the pickle's data and calls nothing that it names.
+fn read_pytorch(path: &Path) -> Result<Vec<Tensor>> {
+    let reader = PytorchReader::new(path)
+        .map_err(|error| Error::Model(format!("not a readable PyTorch file: {error}")))?;
+    let describe = |(name, tensor): (String, pytorch_reader::Tensor)| {
+        let shape = tensor.shape().to_vec();
+        let kind = match tensor.dtype() {
+            DType::F32 => BlockType::F32,
+            DType::F16 => BlockType::F16,
+            DType::BF16 => BlockType::BF16,
+            other => return Tensor::unsupported(&name, format!("{other:?}"), shape),
+        };
+        Tensor::deferred(&name, kind, shape, move || tensor.read())
+    };
+    reader.into_tensors().into_iter().map(describe).collect()
+}

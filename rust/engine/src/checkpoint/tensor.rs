@@ -1,0 +1,222 @@
+//! Stored tensors. They are read with positioned reads, not mapped: the file then takes no
+//! resident memory beside the packed copy, and one that shrinks gives an error, not a signal.
+
+use std::ops::Range;
+use std::path::Path;
+use std::sync::Arc;
+
+use dragoman_kernels::{BlockType, InstructionSet};
+use positioned_io::{RandomAccessFile, ReadAt};
+
+use crate::error::{Result, bail, ensure};
+
+pub(super) struct OpenFile {
+    file: RandomAccessFile,
+    length: u64,
+}
+
+impl OpenFile {
+    pub fn new(path: &Path) -> Result<Arc<Self>> {
+        Ok(Arc::new(Self { file: RandomAccessFile::open(path)?, length: path.metadata()?.len() }))
+    }
+}
+
+#[derive(Clone)]
+enum Storage {
+    File(Arc<OpenFile>, u64),
+    Memory(Arc<Vec<u8>>),
+    /// For formats that can only be decoded a whole tensor at a time.
+    Deferred(Arc<dyn Fn() -> std::io::Result<Vec<u8>> + Send + Sync>),
+    /// A type that we cannot compute with. That is an error only if the tensor is needed.
+    Unsupported,
+}
+
+#[derive(Clone)]
+pub(crate) struct Tensor {
+    pub name: String,
+    /// The type as the file has it, for people.
+    pub label: String,
+    /// Outermost first.
+    pub shape: Vec<usize>,
+    kind: BlockType,
+    storage: Storage,
+}
+
+impl Tensor {
+    fn new(name: &str, kind: BlockType, shape: Vec<usize>, storage: Storage) -> Result<Self> {
+        let elements =
+            shape.iter().try_fold(1u64, |product, &size| product.checked_mul(size as u64));
+        let plausible = elements.is_some_and(|elements| (1..1 << 40).contains(&elements));
+        ensure!(plausible, Model, "the tensor `{name}` has the impossible shape {shape:?}");
+        Ok(Self { name: name.into(), label: kind.name().into(), shape, kind, storage })
+    }
+
+    pub(super) fn in_file(
+        name: &str,
+        kind: BlockType,
+        shape: Vec<usize>,
+        file: &Arc<OpenFile>,
+        offset: u64,
+    ) -> Result<Self> {
+        let tensor = Self::new(name, kind, shape, Storage::File(file.clone(), offset))?;
+        let whole_blocks = tensor.columns().is_multiple_of(kind.block_weights());
+        ensure!(
+            whole_blocks,
+            Model,
+            "the rows of the tensor `{name}` are not whole {} blocks",
+            kind.name()
+        );
+        let end = offset.saturating_add((tensor.rows() * kind.row_bytes(tensor.columns())) as u64);
+        ensure!(
+            end <= file.length,
+            Model,
+            "the file ends before the tensor `{name}` does; download it again"
+        );
+        Ok(tensor)
+    }
+
+    pub(super) fn deferred(
+        name: &str,
+        kind: BlockType,
+        shape: Vec<usize>,
+        decode: impl Fn() -> std::io::Result<Vec<u8>> + Send + Sync + 'static,
+    ) -> Result<Self> {
+        Self::new(name, kind, shape, Storage::Deferred(Arc::new(decode)))
+    }
+
+    pub(super) fn unsupported(name: &str, label: String, shape: Vec<usize>) -> Result<Self> {
+        Ok(Self { label, ..Self::new(name, BlockType::F32, shape, Storage::Unsupported)? })
+    }
+
+    pub fn kind(&self) -> BlockType {
+        self.kind
+    }
+
+    pub fn elements(&self) -> usize {
+        self.shape.iter().product()
+    }
+
+    pub fn columns(&self) -> usize {
+        self.shape.last().copied().unwrap_or(1)
+    }
+
+    /// All dimensions but the last.
+    pub fn rows(&self) -> usize {
+        self.elements() / self.columns()
+    }
+
+    /// Makes all rows readable.
+    pub fn open(&self) -> Result<Rows> {
+        let (name, columns) = (&self.name, self.columns());
+        let storage = match &self.storage {
+            Storage::Unsupported => {
+                bail!(Model, "the tensor `{name}` has the unsupported type {}", self.label)
+            }
+            Storage::Deferred(decode) => {
+                let bytes = decode()?;
+                let whole = bytes.len() == self.rows() * self.kind.row_bytes(columns);
+                ensure!(whole, Model, "the tensor `{name}` does not have the size of its shape");
+                Storage::Memory(Arc::new(bytes))
+            }
+            readable => readable.clone(),
+        };
+        Ok(Rows {
+            kind: self.kind,
+            columns,
+            range: 0..self.rows(),
+            interleaved_head: None,
+            storage,
+        })
+    }
+}
+
+/// Some rows of a tensor.
+#[derive(Clone)]
+pub(crate) struct Rows {
+    pub kind: BlockType,
+    pub columns: usize,
+    range: Range<usize>,
+    interleaved_head: Option<usize>,
+    storage: Storage,
+}
+
+impl Rows {
+    pub fn len(&self) -> usize {
+        self.range.len()
+    }
+
+    pub fn slice(self, rows: Range<usize>) -> Self {
+        assert!(rows.end <= self.len());
+        Self { range: self.range.start + rows.start..self.range.start + rows.end, ..self }
+    }
+
+    /// A vector as one row per element.
+    pub fn into_column(self) -> Self {
+        assert!(self.kind.is_float() && self.range.start == 0);
+        Self { range: 0..self.len() * self.columns, columns: 1, ..self }
+    }
+
+    /// Reads the even rows of each head before its odd ones. Queries and keys whose rotary pairs
+    /// are neighbours then have them half a head apart, and their products stay the same.
+    pub fn deinterleaved(self, head_size: Option<usize>) -> Self {
+        Self { interleaved_head: head_size, ..self }
+    }
+
+    pub fn read(&self, rows: Range<usize>, stored: &mut [u8]) -> Result<()> {
+        let Some(head) = self.interleaved_head else { return self.read_from(rows.start, stored) };
+        for (row, stored) in rows.zip(stored.chunks_mut(self.kind.row_bytes(self.columns))) {
+            let (within, half) = (row % head, head / 2);
+            self.read_from(row - within + within % half * 2 + within / half, stored)?;
+        }
+        Ok(())
+    }
+
+    fn read_from(&self, row: usize, stored: &mut [u8]) -> Result<()> {
+        let start = (self.range.start + row) * self.kind.row_bytes(self.columns);
+        match &self.storage {
+            Storage::File(open, offset) => {
+                open.file.read_exact_at(offset + start as u64, stored)?
+            }
+            Storage::Memory(bytes) => stored.copy_from_slice(&bytes[start..start + stored.len()]),
+            Storage::Deferred(_) | Storage::Unsupported => unreachable!("settled by `open`"),
+        }
+        Ok(())
+    }
+
+    pub fn stored(&self, rows: Range<usize>) -> Result<Vec<u8>> {
+        let mut stored = vec![0; rows.len() * self.kind.row_bytes(self.columns)];
+        self.read(rows, &mut stored)?;
+        Ok(stored)
+    }
+
+    pub fn floats(&self, isa: InstructionSet, rows: Range<usize>) -> Result<Vec<f32>> {
+        let mut values = vec![0.0; rows.len() * self.columns];
+        self.kind.dequantize(isa, &self.stored(rows)?, self.columns, &mut values);
+        Ok(values)
+    }
+
+    pub fn all_floats(&self, isa: InstructionSet) -> Result<Vec<f32>> {
+        self.floats(isa, 0..self.len())
+    }
+
+    /// Reads rows as another type, which must be one that can be quantized to.
+    pub fn read_as(
+        &self,
+        isa: InstructionSet,
+        kind: BlockType,
+        rows: Range<usize>,
+        stored: &mut [u8],
+    ) -> Result<()> {
+        if kind == self.kind {
+            return self.read(rows, stored);
+        }
+        kind.quantize(isa, &self.floats(isa, rows)?, self.columns, stored);
+        Ok(())
+    }
+
+    /// The rows in runs small enough to stay in the cache.
+    pub fn runs(&self) -> impl Iterator<Item = Range<usize>> + use<> {
+        let (rows, step) = (self.len(), (1usize << 16).div_ceil(self.columns));
+        (0..rows).step_by(step).map(move |first| first..rows.min(first + step))
+    }
+}

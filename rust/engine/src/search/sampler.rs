@@ -1,0 +1,201 @@
+//! Draws one token: temperature, then top-k, top-p, min-p and typical, or else Mirostat 2.
+
+use dragoman_kernels::{InstructionSet, softmax, top_k};
+use rand::{RngExt, SeedableRng};
+use rand_pcg::Pcg64Mcg;
+
+use super::{Decoding, check_finite};
+use crate::error::Result;
+
+/// Most distributions have their mass in this many tokens, which spares sorting the vocabulary.
+const FIRST_HEAD: usize = 64;
+
+pub(super) struct Sampler {
+    random: Pcg64Mcg,
+    /// Mirostat's current limit on a token's surprise, in bits.
+    surprise_limit: f32,
+    /// `[vocabulary]`
+    probabilities: Vec<f32>,
+}
+
+impl Sampler {
+    pub fn new(decoding: &Decoding, seed: u64) -> Self {
+        Self {
+            random: Pcg64Mcg::seed_from_u64(seed),
+            surprise_limit: 2.0 * decoding.mirostat_tau,
+            probabilities: Vec::new(),
+        }
+    }
+
+    /// The index of the chosen logit, or `None` if all are banned.
+    pub fn pick(
+        &mut self,
+        isa: InstructionSet,
+        decoding: &Decoding,
+        logits: &[f32],
+    ) -> Result<Option<u32>> {
+        let (greedy, mirostat) = (decoding.temperature == 0.0, decoding.mirostat_tau > 0.0);
+        let limited = !greedy && !mirostat && decoding.top_k > 0;
+        let mut candidates =
+            top_k(isa, logits, if limited { decoding.top_k.min(logits.len()) } else { 1 });
+        let Some(&(best, logit)) = candidates.first() else { return Ok(None) };
+        check_finite(logit)?;
+        if greedy {
+            return Ok(Some(best));
+        }
+
+        self.probabilities.clear();
+        match limited {
+            true => self.probabilities.extend(candidates.iter().map(|candidate| candidate.1)),
+            false => self.probabilities.extend_from_slice(logits),
+        }
+        softmax(isa, &mut self.probabilities, decoding.temperature);
+        let (mass, floor) = match mirostat {
+            true => (1.0, (-self.surprise_limit).exp2()),
+            false => (
+                decoding.top_p,
+                decoding.min_p * self.probabilities[if limited { 0 } else { best as usize }],
+            ),
+        };
+        if limited {
+            candidates
+                .iter_mut()
+                .zip(&self.probabilities)
+                .for_each(|(candidate, &probability)| candidate.1 = probability);
+        } else if mass == 1.0 && floor == 0.0 && decoding.typical_p == 1.0 {
+            return Ok(Some(draw(&mut self.random, &self.probabilities) as u32));
+        } else {
+            candidates = head(isa, &self.probabilities, mass, floor);
+        }
+        candidates.truncate(kept(&candidates, mass, floor));
+        if decoding.typical_p < 1.0 && !mirostat {
+            keep_typical(&mut candidates, decoding.typical_p);
+        }
+
+        let weights: Vec<_> = candidates.iter().map(|candidate| candidate.1).collect();
+        let chosen = draw(&mut self.random, &weights);
+        if mirostat {
+            let surprise = (weights.iter().sum::<f32>() / weights[chosen]).log2();
+            self.surprise_limit -= decoding.mirostat_eta * (surprise - decoding.mirostat_tau);
+        }
+        Ok(Some(candidates[chosen].0))
+    }
+}
+
+/// How many of the sorted candidates it takes to reach `mass`, none but the first below `floor`.
+fn kept(candidates: &[(u32, f32)], mass: f32, floor: f32) -> usize {
+    let mut before = 0.0;
+    let needed = |&&(_, probability): &&(u32, f32)| {
+        let short = mass == 1.0 || before < f64::from(mass);
+        before += f64::from(probability);
+        short && probability >= floor && probability > 0.0
+    };
+    candidates.iter().take_while(needed).count().max(1)
+}
+
+/// The likeliest tokens, sorted: at least all that [`kept`] keeps.
+fn head(isa: InstructionSet, probabilities: &[f32], mass: f32, floor: f32) -> Vec<(u32, f32)> {
+    let mut count = if mass == 1.0 && floor == 0.0 { probabilities.len() } else { FIRST_HEAD };
+    loop {
+        let candidates = top_k(isa, probabilities, count);
+        if count >= probabilities.len() || kept(&candidates, mass, floor) < count {
+            return candidates;
+        }
+        count *= 16;
+    }
+}
+
+/// Keeps the tokens whose surprise is nearest the entropy, up to `mass`.
+fn keep_typical(candidates: &mut Vec<(u32, f32)>, mass: f32) {
+    let total: f32 = candidates.iter().map(|candidate| candidate.1).sum();
+    candidates.iter_mut().for_each(|candidate| candidate.1 /= total);
+    let entropy: f32 =
+        candidates.iter().map(|&(_, probability)| -probability * probability.ln()).sum();
+    // Floats that are not negative sort like their bits.
+    candidates.sort_by_cached_key(|&(_, probability)| (probability.ln() + entropy).abs().to_bits());
+    candidates.truncate(kept(candidates, mass, 0.0));
+}
+
+/// An index with a chance in proportion to its weight, from exactly one random number.
+fn draw(random: &mut Pcg64Mcg, weights: &[f32]) -> usize {
+    // Runs are summed in eight independent chains, and only one run is searched in order.
+    const RUN: usize = 512;
+    let sum = |run: &[f32]| {
+        let (octets, rest) = run.as_chunks::<8>();
+        let chains = octets
+            .iter()
+            .fold([0.0; 8], |sums, octet| std::array::from_fn(|chain| sums[chain] + octet[chain]));
+        chains.iter().chain(rest).sum::<f32>()
+    };
+    let sums: Vec<_> = weights.chunks(RUN).map(sum).collect();
+    let mut point = random.random::<f32>() * sums.iter().sum::<f32>();
+    let mut locate = |weights: &[f32]| {
+        let passed = |&weight: &f32| {
+            point < weight || {
+                point -= weight;
+                false
+            }
+        };
+        // Rounding can leave the point just past the end.
+        weights
+            .iter()
+            .position(passed)
+            .or_else(|| weights.iter().rposition(|&weight| weight > 0.0))
+            .unwrap_or(0)
+    };
+    let start = locate(&sums) * RUN;
+    start + locate(&weights[start..weights.len().min(start + RUN)])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Tokens 1400, 700, 3 and 0 have the probabilities 0.5, 0.3, 0.15 and 0.05.
+    fn assert_shares(decoding: Decoding, expected: [f32; 4]) {
+        let (isa, tokens) = (InstructionSet::available()[0], [1400, 700, 3, 0]);
+        let mut logits = vec![f32::NEG_INFINITY; 1500];
+        tokens
+            .iter()
+            .zip([0.5f32, 0.3, 0.15, 0.05])
+            .for_each(|(&token, share)| logits[token] = share.ln());
+        let (mut sampler, mut counts) = (Sampler::new(&decoding, 7), vec![0.0; logits.len()]);
+        for _ in 0..4000 {
+            counts[sampler.pick(isa, &decoding, &logits).unwrap().unwrap() as usize] += 1.0;
+        }
+        assert_eq!(tokens.iter().map(|&token| counts[token]).sum::<f32>(), 4000.0);
+        for (token, weight) in tokens.into_iter().zip(expected) {
+            let (seen, share) = (counts[token] / 4000.0, weight / expected.iter().sum::<f32>());
+            assert!(
+                (seen - share).abs() < 0.025 && (seen == 0.0) == (share == 0.0),
+                "{token}: {seen}, not {share}"
+            );
+        }
+    }
+
+    #[test]
+    fn each_filter_keeps_what_its_definition_says() {
+        let plain = Decoding { temperature: 1.0, ..Decoding::default() };
+        assert_shares(plain.clone(), [0.5, 0.3, 0.15, 0.05]);
+        assert_shares(Decoding { temperature: 0.5, ..plain.clone() }, [0.25, 0.09, 0.0225, 0.0025]);
+        assert_shares(Decoding { top_k: 3, ..plain.clone() }, [0.5, 0.3, 0.15, 0.0]);
+        assert_shares(Decoding { top_p: 0.7, ..plain.clone() }, [0.5, 0.3, 0.0, 0.0]);
+        assert_shares(Decoding { top_k: 2, top_p: 0.6, ..plain.clone() }, [1.0, 0.0, 0.0, 0.0]);
+        assert_shares(Decoding { min_p: 0.2, ..plain.clone() }, [0.5, 0.3, 0.15, 0.0]);
+        // The entropy is 1.14 nats, and the surprise of the second token 1.20.
+        assert_shares(Decoding { typical_p: 0.2, ..plain.clone() }, [0.0, 1.0, 0.0, 0.0]);
+        // A fixed limit of 2 bits admits the tokens above a quarter.
+        assert_shares(
+            Decoding { mirostat_tau: 1.0, mirostat_eta: 0.0, ..plain },
+            [0.5, 0.3, 0.0, 0.0],
+        );
+    }
+
+    #[test]
+    fn nan_is_an_error_and_nothing_allowed_is_none() {
+        let (isa, decoding) = (InstructionSet::available()[0], Decoding::default());
+        let mut sampler = Sampler::new(&decoding, 0);
+        assert!(sampler.pick(isa, &decoding, &[1.0, f32::NAN]).is_err());
+        assert_eq!(sampler.pick(isa, &decoding, &[f32::NEG_INFINITY]).unwrap(), None);
+    }
+}

@@ -1,0 +1,163 @@
+//! Which cores a model runs on, and how many threads.
+
+use std::sync::{Arc, Weak};
+
+use dragoman_kernels::{InstructionSet, Pool};
+use parking_lot::Mutex;
+use thread_priority::ThreadPriority;
+
+use crate::error::{Error, Result, bail, ensure};
+
+const MAX_THREADS: usize = 1024;
+
+pub fn instruction_set() -> Result<InstructionSet> {
+    InstructionSet::preferred().map_err(Error::Input)
+}
+
+/// The cores that the affinity mask and the container's quota allow. Hyper-threads share the
+/// units that we saturate, so they are not counted.
+pub fn default_threads() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from).min(num_cpus::get_physical())
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Priority {
+    Low,
+    #[default]
+    Normal,
+    High,
+}
+
+/// Where and how urgently threads run.
+#[derive(Clone, PartialEq, Eq)]
+pub(super) struct Placement {
+    cpus: Option<Vec<usize>>,
+    priority: Priority,
+}
+
+impl Placement {
+    pub fn new(cpus: Option<&str>, priority: Priority) -> Result<Self> {
+        let placement = Self { cpus: cpus.map(parse_cpus).transpose()?, priority };
+        // A thread that is thrown away finds out whether the system allows it.
+        if placement.cpus.is_some() || priority != Priority::Normal {
+            std::thread::scope(|scope| {
+                scope.spawn(|| placement.apply()).join().expect("no panic")
+            })?;
+        }
+        Ok(placement)
+    }
+
+    pub fn threads(&self, name: &str, wanted: Option<usize>) -> Result<usize> {
+        let threads = wanted.unwrap_or_else(|| {
+            default_threads().min(self.cpus.as_ref().map_or(usize::MAX, Vec::len))
+        });
+        ensure!(
+            (1..=MAX_THREADS).contains(&threads),
+            Input,
+            "{name} is {threads}; it must be from 1 to {MAX_THREADS}"
+        );
+        Ok(threads)
+    }
+
+    /// Moves the calling thread.
+    pub fn apply(&self) -> Result<()> {
+        if let Some(cpus) = &self.cpus {
+            set_affinity(cpus)?;
+        }
+        let level: u8 = match self.priority {
+            Priority::Normal => return Ok(()),
+            Priority::Low => 10,
+            Priority::High => 75,
+        };
+        let level = ThreadPriority::Crossplatform(level.try_into().expect("below 100"));
+        level.set_for_current().map_err(|error| {
+            Error::Input(format!(
+                "the priority cannot be set ({error}); a high one needs an administrator's rights"
+            ))
+        })
+    }
+
+    /// Models with the same placement and thread count share their threads, and take turns.
+    pub fn pool(&self, threads: usize) -> Result<Arc<Pool>> {
+        // A forked child has its parent's entries, but none of their threads.
+        type Key = (u32, Placement, usize);
+        static POOLS: Mutex<Vec<(Key, Weak<Pool>)>> = Mutex::new(Vec::new());
+        let (key, mut pools) = ((std::process::id(), self.clone(), threads), POOLS.lock());
+        pools.retain(|(_, pool)| pool.strong_count() > 0);
+        if let Some(pool) =
+            pools.iter().filter(|entry| entry.0 == key).find_map(|entry| entry.1.upgrade())
+        {
+            return Ok(pool);
+        }
+        let placement = self.clone();
+        let pool = Pool::new(threads, move |_| _ = placement.apply());
+        let pool = Arc::new(pool.map_err(|error| {
+            Error::Model(format!("{threads} threads cannot be started: {error}"))
+        })?);
+        pools.push((key, Arc::downgrade(&pool)));
+        Ok(pool)
+    }
+}
+
+/// The pool that models with default options share, for work outside a model.
+#[derive(Default)]
+pub struct DefaultThreads(Mutex<Option<(u32, Arc<Pool>)>>);
+
+impl DefaultThreads {
+    pub fn pool(&self) -> Result<Arc<Pool>> {
+        let mut held = self.0.lock();
+        if let Some((_, pool)) = held.as_ref().filter(|(process, _)| *process == std::process::id())
+        {
+            return Ok(pool.clone());
+        }
+        let pool = Placement::new(None, Priority::Normal)?.pool(default_threads())?;
+        // A parent's pool cannot be shut down from a forked child.
+        std::mem::forget(held.replace((std::process::id(), pool.clone())));
+        Ok(pool)
+    }
+}
+
+/// Linux's list format, such as `0-3,8`.
+fn parse_cpus(list: &str) -> Result<Vec<usize>> {
+    let mut cpus = std::collections::BTreeSet::new();
+    for item in list.split(',') {
+        let (first, last) = item.split_once('-').unwrap_or((item, item));
+        match (first.trim().parse::<usize>(), last.trim().parse()) {
+            (Ok(first), Ok(last)) if first <= last && last < MAX_THREADS => {
+                cpus.extend(first..=last)
+            }
+            _ => bail!(
+                Input,
+                "cpus is {list:?}; write CPU numbers below {MAX_THREADS}, such as \"0-3,8\""
+            ),
+        }
+    }
+    Ok(cpus.into_iter().collect())
+}
+
+#[cfg(target_os = "linux")]
+fn set_affinity(cpus: &[usize]) -> Result<()> {
+    use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
+    let mut wanted = CpuSet::new();
+    cpus.iter().for_each(|&cpu| wanted.set(cpu));
+    // The kernel drops the CPUs that it does not have, as long as one is left.
+    let granted = sched_setaffinity(None, &wanted).and_then(|()| sched_getaffinity(None));
+    match cpus.iter().find(|&&cpu| !granted.is_ok_and(|granted| granted.is_set(cpu))) {
+        Some(cpu) => bail!(Input, "cpus names CPU {cpu}, which this process cannot use"),
+        None => Ok(()),
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+fn set_affinity(_cpus: &[usize]) -> Result<()> {
+    bail!(Input, "cpus is supported on Linux only")
+}
+
+/// The memory of the machine or of its container, in bytes.
+pub(super) fn memory_limit() -> usize {
+    let Ok(mut system) = sysinfo::System::new() else { return usize::MAX };
+    system.refresh_memory();
+    let limit = system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory);
+    usize::try_from(limit).ok().filter(|&limit| limit > 0).unwrap_or(usize::MAX)
+}

@@ -1,0 +1,19 @@
+//! Serves requests from any thread. Each model has one thread of its own, the driver, which runs
+//! the scheduler while there is work and sleeps otherwise. Callers only submit and wait.
+
+mod cpu;
+mod driver;
+mod job;
+mod loading;
+mod model;
+mod policy;
+mod request;
+mod scheduler;
+
+pub use cpu::{DefaultThreads, default_threads, instruction_set};
+pub use job::{Job, Outcome};
+pub use loading::{LoadOptions, LoadedInfo, ModelInfo, inspect};
+pub use model::Model;
+pub use request::{Evaluation, Input};
+
+pub use crate::search::{FinishReason, Generated};

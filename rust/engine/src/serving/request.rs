@@ -1,0 +1,306 @@
+//! One input on its way through the scheduler.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use dragoman_kernels::{Floats, InstructionSet, ProductScratch, Team, log_sum_exp};
+use serde::Deserialize;
+
+use super::job::{Outcome, Ticket};
+use super::policy::Demand;
+use crate::cache::State;
+use crate::error::{Error, Result};
+use crate::model::{Candidates, Run, Transformer};
+use crate::search::{Beam, Decoding, Hypothesis, Logits, Single, check_finite};
+use crate::text::Writer;
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Input {
+    /// The decoder's first tokens.
+    pub prompt: Vec<u32>,
+    /// The encoder's tokens.
+    pub source: Vec<u32>,
+    /// This many last tokens of the prompt count as generated, as a forced language tag does.
+    pub forced: usize,
+    pub max_tokens: Option<usize>,
+    pub seed: Option<u64>,
+}
+
+/// What to compute for a prompt, in place of continuing it.
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Evaluation {
+    Logits,
+    /// Of each token after the first.
+    Logprobs,
+    MeanState,
+    LastState,
+}
+
+pub(super) enum Task {
+    Single(Arc<Decoding>, Box<Single>),
+    Beam(Arc<Decoding>, Beam),
+    /// With the values so far.
+    Evaluate(Evaluation, Vec<f32>),
+}
+
+/// A sentence's part of the output layer, with buffers for applying it.
+struct OwnOutput {
+    candidates: Candidates,
+    logits: Floats,
+    scratch: ProductScratch,
+}
+
+pub(super) struct Request {
+    pub ticket: Ticket,
+    pub task: Task,
+    pub source: Vec<u32>,
+    /// The keys and values of the source.
+    pub encoded: State,
+    pub hypotheses: Vec<Hypothesis>,
+    /// Tokens of each hypothesis in the current step.
+    pub share: usize,
+    pub cached_tokens: usize,
+    pub failure: Option<Error>,
+    prompt_tokens: usize,
+    own_output: Option<Box<OwnOutput>>,
+    submitted: Instant,
+    admitted: Option<Instant>,
+    first_token: Option<Instant>,
+}
+
+impl Request {
+    pub fn new(ticket: Ticket, input: Input, task: Task) -> Self {
+        let prompt_tokens = input.prompt.len();
+        let mut request = Self {
+            ticket,
+            task,
+            source: input.source,
+            encoded: State::default(),
+            hypotheses: vec![Hypothesis::new(input.prompt)],
+            share: 0,
+            cached_tokens: 0,
+            failure: None,
+            prompt_tokens,
+            own_output: None,
+            submitted: Instant::now(),
+            admitted: None,
+            first_token: None,
+        };
+        if let Task::Single(decoding, single) = &mut request.task {
+            request.failure = single.append_forced(decoding, &mut request.hypotheses[0]).err();
+        }
+        request
+    }
+
+    /// The most hypotheses that it runs at once.
+    pub fn breadth(&self) -> usize {
+        if let Task::Beam(decoding, _) = &self.task { decoding.beam_size } else { 1 }
+    }
+
+    /// Whether its state may come from, and serve, other requests.
+    pub fn shares_prefixes(&self) -> bool {
+        self.source.is_empty() && matches!(self.task, Task::Single(..))
+    }
+
+    pub fn admit(&mut self, known: State) {
+        if self.admitted.is_none() {
+            (self.admitted, self.cached_tokens) =
+                (Some(Instant::now()), known.tokens.min(self.prompt_tokens));
+        }
+        self.hypotheses[0].state = known;
+    }
+
+    /// Gives up its pages. What it computed is computed again later, with the same result.
+    pub fn suspend(&mut self) {
+        self.encoded = State::default();
+        match &mut self.task {
+            Task::Single(..) => self.hypotheses[0].drop_draft(),
+            Task::Beam(_, beam) => {
+                beam.restart();
+                self.hypotheses =
+                    vec![Hypothesis::new(self.hypotheses[0].tokens[..self.prompt_tokens].into())];
+            }
+            Task::Evaluate(_, values) => values.clear(),
+        }
+        self.hypotheses[0].state = State::default();
+    }
+
+    pub fn demand(&self) -> Demand {
+        let scores_all =
+            matches!(self.task, Task::Evaluate(Evaluation::Logits | Evaluation::Logprobs, _));
+        Demand {
+            hypotheses: self.hypotheses.len(),
+            tokens: self.hypotheses[0].waiting(),
+            scores_all,
+        }
+    }
+
+    pub fn can_draft(&self) -> bool {
+        let wanted = matches!(&self.task, Task::Single(decoding, _) if decoding.speculate);
+        wanted && self.source.is_empty() && self.share == self.hypotheses[0].waiting()
+    }
+
+    pub fn draft(&mut self, limit: usize) {
+        if let Task::Single(_, single) = &self.task {
+            single.draft(&mut self.hypotheses[0], limit);
+            self.share += self.hypotheses[0].drafted;
+        }
+    }
+
+    /// Packs the sentence's part of the output layer, if the model has a shortlist.
+    pub fn prepare_output(&mut self, isa: InstructionSet, transformer: &Transformer) {
+        let (Task::Single(decoding, _) | Task::Beam(decoding, _)) = &self.task else { return };
+        if let Some(shortlist) = &transformer.shortlist {
+            let favoured =
+                decoding.logit_bias.iter().filter(|entry| entry.1 > 0.0).map(|entry| entry.0);
+            let required = decoding.end_tokens.iter().copied().chain(favoured);
+            let candidates = shortlist.candidates(isa, &transformer.output, &self.source, required);
+            self.own_output = Some(
+                OwnOutput {
+                    candidates,
+                    logits: Floats::default(),
+                    scratch: ProductScratch::default(),
+                }
+                .into(),
+            );
+        }
+    }
+
+    /// Whether its outputs go through the whole output layer.
+    pub fn needs_logits(&self) -> bool {
+        self.own_output.is_none()
+            && !matches!(
+                self.task,
+                Task::Evaluate(Evaluation::MeanState | Evaluation::LastState, _)
+            )
+    }
+
+    /// Final states per hypothesis that the current step gives it. Valid before the step.
+    pub fn outputs(&self) -> usize {
+        match self.task {
+            Task::Evaluate(
+                Evaluation::Logits | Evaluation::Logprobs | Evaluation::MeanState,
+                _,
+            ) => self.share,
+            _ if self.share == self.hypotheses[0].waiting() => 1 + self.hypotheses[0].drafted,
+            _ => 0,
+        }
+    }
+
+    pub fn runs(&mut self) -> impl Iterator<Item = Run<'_>> {
+        let (share, outputs, source) =
+            (self.share, self.outputs(), (!self.source.is_empty()).then_some(&self.encoded));
+        self.hypotheses.iter_mut().map(move |Hypothesis { tokens, state, .. }| Run {
+            tokens: &tokens[state.tokens..][..share],
+            state,
+            source,
+            outputs,
+        })
+    }
+
+    /// Takes a step's final states, and their logits if it needs those.
+    pub fn advance(
+        &mut self,
+        isa: InstructionSet,
+        transformer: &Transformer,
+        states: &[f32],
+        logits: &mut [f32],
+    ) -> Result<()> {
+        self.first_token.get_or_insert_with(Instant::now);
+        let (logits, tokens, size) = match self.own_output.as_deref_mut() {
+            Some(OwnOutput { candidates: Candidates { tokens, layer }, logits, scratch }) => {
+                let logits = logits.resize(states.len() / transformer.width * tokens.len());
+                transformer.score(&mut Team::solo(isa), scratch, layer, states, logits);
+                (logits, Some(tokens.as_slice()), tokens.len())
+            }
+            None => (logits, None, transformer.output.outputs()),
+        };
+        let rows = logits.chunks_mut(size).map(|values| Logits { values, tokens });
+        match &mut self.task {
+            Task::Single(decoding, single) => {
+                single.advance(isa, decoding, &mut self.hypotheses[0], rows)?;
+                let text = single.writer.as_ref().map_or("", Writer::settled);
+                self.ticket.publish(&self.hypotheses[0].tokens[self.prompt_tokens..], text);
+            }
+            Task::Beam(decoding, beam) => {
+                beam.advance(isa, decoding, &mut self.hypotheses, rows)?;
+                if self.ticket.is_streamed() && !beam.finished {
+                    self.ticket.publish(beam.agreed(&self.hypotheses), "");
+                }
+            }
+            Task::Evaluate(Evaluation::Logits, values) => {
+                rows.for_each(|row| values.extend(&*row.values))
+            }
+            Task::Evaluate(Evaluation::Logprobs, values) => {
+                for (row, &next) in rows.zip(&self.hypotheses[0].tokens[values.len() + 1..]) {
+                    values.push(
+                        row.values[next as usize] - check_finite(log_sum_exp(isa, row.values))?,
+                    );
+                }
+            }
+            Task::Evaluate(Evaluation::LastState, values) => values.extend(states),
+            Task::Evaluate(Evaluation::MeanState, values) => {
+                values.resize(transformer.width, 0.0);
+                for state in states.chunks(transformer.width) {
+                    values
+                        .iter_mut()
+                        .zip(state)
+                        .for_each(|(mean, value)| *mean += value / self.prompt_tokens as f32);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub fn is_over(&self) -> bool {
+        let finished = match &self.task {
+            Task::Single(_, single) => single.finished.is_some(),
+            Task::Beam(_, beam) => beam.finished,
+            Task::Evaluate(..) => self.hypotheses[0].waiting() == 0,
+        };
+        finished || self.failure.is_some() || self.ticket.is_cancelled()
+    }
+
+    /// Hands the result to the caller, finished or not.
+    pub fn settle(mut self, transformer: &Transformer) {
+        let now = Instant::now();
+        let first_token = self.first_token.unwrap_or(now);
+        let mut outcome = Outcome {
+            prompt_tokens: if self.source.is_empty() {
+                self.prompt_tokens
+            } else {
+                self.source.len()
+            },
+            cached_tokens: self.cached_tokens,
+            prompt_time: first_token - self.admitted.unwrap_or(first_token),
+            generation_time: now - first_token,
+            first_token_time: first_token - self.submitted,
+            columns: 1,
+            ..Outcome::default()
+        };
+        match self.task {
+            Task::Single(_, mut single) => {
+                outcome.hypotheses.push(single.result(&self.hypotheses[0]))
+            }
+            Task::Beam(decoding, mut beam) => {
+                outcome.hypotheses = beam.results(&decoding, &self.hypotheses)
+            }
+            Task::Evaluate(..) if self.hypotheses[0].waiting() > 0 => {
+                self.failure.get_or_insert(Error::Model(
+                    "the call was cancelled, or the model closed".into(),
+                ));
+            }
+            Task::Evaluate(evaluation, values) => {
+                outcome.values = values;
+                outcome.columns = match evaluation {
+                    Evaluation::Logits => transformer.output.outputs(),
+                    Evaluation::Logprobs => 1,
+                    Evaluation::MeanState | Evaluation::LastState => transformer.width,
+                };
+            }
+        }
+        self.ticket.settle(self.failure.map_or(Ok(outcome), Err));
+    }
+}

@@ -1,0 +1,12 @@
+//! Generated tokens as text: streamed in whole characters, ended by stop strings, held to a
+//! grammar, and with a budget for reasoning.
+
+mod grammar;
+mod stream;
+mod vocabulary;
+mod writer;
+
+pub use grammar::{Trigger, check_grammar};
+pub use vocabulary::{Spelling, Vocabulary};
+pub use writer::Reasoning;
+pub(crate) use writer::{Verdict, Writer};

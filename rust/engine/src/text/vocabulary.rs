@@ -1,0 +1,108 @@
+//! The bytes that each token stands for.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::grammar::Lexicon;
+use crate::error::Result;
+
+/// A chat uses one or two sets of preserved tokens; each lexicon takes some megabytes.
+const MAX_LEXICONS: usize = 4;
+
+/// How a tokenizer writes bytes in its pieces.
+#[derive(Clone, Copy, PartialEq, Eq, serde::Deserialize)]
+pub enum Spelling {
+    /// GPT-2's: one printable character per byte.
+    #[serde(rename = "byte_level")]
+    ByteLevel,
+    /// `▁` for a space, and `<0x0A>` for a lone byte.
+    #[serde(rename = "sentencepiece")]
+    SentencePiece,
+}
+
+impl Spelling {
+    fn append(self, piece: &str, bytes: &mut Vec<u8>) {
+        if self == Self::SentencePiece {
+            let digits = piece.strip_prefix("<0x").and_then(|rest| rest.strip_suffix('>'));
+            return match digits.and_then(|digits| u8::from_str_radix(digits, 16).ok()) {
+                Some(byte) => bytes.push(byte),
+                None => bytes.extend(piece.replace('▁', " ").bytes()),
+            };
+        }
+        for character in piece.chars() {
+            // The bytes that do not print take the characters from U+0100 on, in order.
+            match u32::from(character) {
+                code @ ..=0xff => bytes.push(code as u8),
+                code @ 0x100..=0x120 => bytes.push(code as u8),
+                code @ 0x121..=0x142 => bytes.push((code - 0x121 + 0x7f) as u8),
+                0x143 => bytes.push(0xad),
+                _ => bytes.extend(character.encode_utf8(&mut [0; 4]).bytes()),
+            }
+        }
+    }
+}
+
+pub struct Vocabulary {
+    bytes: Vec<u8>,
+    /// `[tokens + 1]`, into `bytes`.
+    offsets: Vec<usize>,
+    /// Ascending.
+    control: Vec<u32>,
+    /// By their hidden tokens, most recently used last.
+    lexicons: Mutex<Vec<(Vec<u32>, Arc<Lexicon>)>>,
+}
+
+impl Vocabulary {
+    /// `control` tokens are hidden from text. Their pieces, and `literal` ones, are not spelled.
+    pub fn new<'a>(
+        pieces: impl Iterator<Item = &'a str>,
+        spelling: Spelling,
+        mut control: Vec<u32>,
+        mut literal: Vec<u32>,
+    ) -> Self {
+        control.sort_unstable();
+        literal.sort_unstable();
+        let (mut bytes, mut offsets) = (Vec::new(), vec![0]);
+        for (token, piece) in (0..).zip(pieces) {
+            match control.binary_search(&token).or(literal.binary_search(&token)) {
+                Ok(_) => bytes.extend(piece.bytes()),
+                Err(_) => spelling.append(piece, &mut bytes),
+            }
+            offsets.push(bytes.len());
+        }
+        Self { bytes, offsets, control, lexicons: Mutex::default() }
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.offsets.len() - 1
+    }
+
+    /// Empty for the ids that only pad an output layer.
+    pub fn bytes(&self, token: u32) -> &[u8] {
+        self.offsets
+            .get(token as usize..=token as usize + 1)
+            .map_or(&[], |ends| &self.bytes[ends[0]..ends[1]])
+    }
+
+    /// The tokens that are not text, ascending: end tokens, and control tokens unless preserved.
+    pub(super) fn hidden(&self, preserved: &[&[u8]], end_tokens: &[u32]) -> Vec<u32> {
+        let control = self.control.iter().filter(|&&token| !preserved.contains(&self.bytes(token)));
+        let mut hidden: Vec<_> = control.chain(end_tokens).copied().collect();
+        hidden.sort_unstable();
+        hidden
+    }
+
+    pub(super) fn lexicon(&self, hidden: &[u32]) -> Result<Arc<Lexicon>> {
+        let mut lexicons = self.lexicons.lock();
+        let lexicon = match lexicons.iter().position(|(known, _)| known == hidden) {
+            Some(index) => lexicons.remove(index).1,
+            None => Arc::new(Lexicon::new(self, hidden)?),
+        };
+        if lexicons.len() == MAX_LEXICONS {
+            lexicons.remove(0);
+        }
+        lexicons.push((hidden.into(), lexicon.clone()));
+        Ok(lexicon)
+    }
+}

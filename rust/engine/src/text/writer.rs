@@ -1,0 +1,227 @@
+//! Follows one reply token by token. The grammar applies to the answer, so it starts only where
+//! a reasoning block, if the reply has one, has closed.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use super::grammar::{Grammar, Lexicon};
+use super::stream::TextStream;
+use super::{Trigger, Vocabulary};
+use crate::error::{Result, ensure};
+use crate::search::Decoding;
+
+/// The block of reasoning that a reply may begin with.
+#[derive(Clone, Debug, Default, serde::Deserialize, serde::Serialize)]
+#[serde(deny_unknown_fields)]
+pub struct Reasoning {
+    pub open: String,
+    pub close: String,
+    /// Whether the prompt has opened it already.
+    pub opened: bool,
+    /// The block is closed by force after this many tokens.
+    #[serde(default)]
+    pub budget: Option<usize>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Verdict {
+    /// The grammar cannot take the token, and nothing has changed.
+    Refused,
+    Taken,
+    /// Taken, and the reply is over.
+    Complete,
+}
+
+#[derive(Clone)]
+enum Phase {
+    /// All text so far could be the start of the opening marker. Until that is decided, the
+    /// grammar follows along for as long as the text also suits it.
+    Opening {
+        matched: usize,
+        suits_grammar: bool,
+    },
+    /// `tail` is the last text, in which the closing marker may be under way.
+    Reasoning {
+        tail: Vec<u8>,
+        tokens: usize,
+    },
+    Answer,
+}
+
+#[derive(Clone)]
+pub(crate) struct Writer {
+    vocabulary: Arc<Vocabulary>,
+    /// Ascending.
+    hidden: Arc<[u32]>,
+    /// Present if any text may have to be forced.
+    lexicon: Option<Arc<Lexicon>>,
+    stops: Arc<[String]>,
+    stream: TextStream,
+    grammar: Option<Grammar>,
+    reasoning: Reasoning,
+    phase: Phase,
+    forced: VecDeque<u32>,
+}
+
+impl Writer {
+    pub fn new(vocabulary: Arc<Vocabulary>, decoding: &Decoding) -> Result<Self> {
+        // A stop string or a trigger that is a control token must be seen to be found.
+        let mut preserved: Vec<_> =
+            decoding.preserved_tokens.iter().chain(&decoding.stop).map(String::as_bytes).collect();
+        preserved.extend(decoding.triggers.iter().filter_map(|trigger| match trigger {
+            Trigger::Token(token) => Some(vocabulary.bytes(*token)),
+            Trigger::Word(word) => Some(word.as_bytes()),
+            _ => None,
+        }));
+        let hidden: Arc<[u32]> = vocabulary.hidden(&preserved, &decoding.end_tokens).into();
+        let phase = match &decoding.reasoning {
+            None => Phase::Answer,
+            Some(Reasoning { opened: true, .. }) => {
+                Phase::Reasoning { tail: Vec::new(), tokens: 0 }
+            }
+            Some(_) => Phase::Opening { matched: 0, suits_grammar: true },
+        };
+        let has_markers =
+            |reasoning: &Reasoning| !reasoning.open.is_empty() && !reasoning.close.is_empty();
+        ensure!(
+            decoding.reasoning.as_ref().is_none_or(has_markers),
+            Input,
+            "a reasoning marker is empty"
+        );
+        ensure!(
+            decoding.grammar.is_some() || decoding.triggers.is_empty(),
+            Input,
+            "triggers need a grammar"
+        );
+        let reasoning = decoding.reasoning.clone().unwrap_or_default();
+        let lexicon = (decoding.grammar.is_some() || reasoning.budget.is_some())
+            .then(|| vocabulary.lexicon(&hidden))
+            .transpose()?;
+        let grammar = decoding.grammar.as_ref().zip(lexicon.clone());
+        let grammar = grammar
+            .map(|(grammar, lexicon)| Grammar::new(lexicon, grammar, &decoding.triggers))
+            .transpose()?;
+        let (stops, stream, forced) =
+            (decoding.stop.as_slice().into(), TextStream::default(), VecDeque::new());
+        Ok(Self { vocabulary, hidden, lexicon, stops, stream, grammar, reasoning, phase, forced })
+    }
+
+    /// The text that can no longer change.
+    pub fn settled(&self) -> &str {
+        self.stream.settled()
+    }
+
+    pub fn finish(&mut self) -> &str {
+        self.stream.finish()
+    }
+
+    pub fn spells_any(&self, token: u32, texts: &[String]) -> bool {
+        texts.iter().any(|text| find_end(self.vocabulary.bytes(token), text).is_some())
+    }
+
+    pub fn push(&mut self, token: u32) -> Result<Verdict> {
+        let bytes = if self.hidden.binary_search(&token).is_ok() {
+            &[]
+        } else {
+            self.vocabulary.bytes(token)
+        };
+        let Self { grammar, reasoning: Reasoning { open, close, .. }, .. } = self;
+        let mut accept = |token, bytes: &[u8]| {
+            grammar.as_mut().map_or(Ok(true), |grammar| grammar.accept(token, bytes))
+        };
+        let next = match &mut self.phase {
+            Phase::Opening { matched, suits_grammar } => {
+                let (piece, wanted) = (
+                    if *matched == 0 { bytes.trim_ascii_start() } else { bytes },
+                    &open.as_bytes()[*matched..],
+                );
+                if piece.starts_with(wanted) {
+                    grammar.iter_mut().for_each(Grammar::restart);
+                    Some(Phase::Reasoning { tail: piece[wanted.len()..].into(), tokens: 0 })
+                } else if wanted.starts_with(piece) {
+                    let suits_grammar = *suits_grammar && accept(Some(token), bytes)?;
+                    Some(Phase::Opening { matched: *matched + piece.len(), suits_grammar })
+                } else {
+                    (*suits_grammar && accept(Some(token), bytes)?).then_some(Phase::Answer)
+                }
+            }
+            Phase::Reasoning { tail, tokens } => {
+                let tail = [&tail[tail.len().saturating_sub(close.len())..], bytes].concat();
+                match find_end(&tail, close) {
+                    Some(end) => accept(None, &tail[end..])?.then_some(Phase::Answer),
+                    None => Some(Phase::Reasoning { tail, tokens: *tokens + 1 }),
+                }
+            }
+            Phase::Answer => accept(Some(token), bytes)?.then_some(Phase::Answer),
+        };
+        let Some(next) = next else { return Ok(Verdict::Refused) };
+        self.phase = next;
+        let complete = matches!(self.phase, Phase::Answer)
+            && self.grammar.as_ref().is_some_and(Grammar::is_complete);
+        Ok(if self.stream.push(bytes, &self.stops) || complete {
+            Verdict::Complete
+        } else {
+            Verdict::Taken
+        })
+    }
+
+    /// The next token, if there is no choice. It must then be pushed.
+    pub fn next_forced(&mut self) -> Option<u32> {
+        if self.forced.is_empty() {
+            self.forced = match (&self.phase, &mut self.grammar) {
+                (Phase::Reasoning { tokens, .. }, _) if self.reasoning.budget == Some(*tokens) => {
+                    self.lexicon.as_ref()?.tokenize(self.reasoning.close.as_bytes()).into()
+                }
+                (Phase::Answer, Some(grammar)) => grammar.forced_tokens().into(),
+                _ => return None,
+            };
+        }
+        self.forced.pop_front()
+    }
+
+    /// Bans the tokens that the grammar does not allow.
+    pub fn mask(&mut self, logits: &mut [f32], end_tokens: &[u32]) -> Result<()> {
+        let (Some(grammar), Some(lexicon)) = (&mut self.grammar, &self.lexicon) else {
+            return Ok(());
+        };
+        if let Phase::Reasoning { .. } = self.phase {
+            // An answer that is required must still come.
+            let ends = end_tokens.iter().filter(|_| !grammar.is_lazy());
+            ends.for_each(|&token| logits[token as usize] = f32::NEG_INFINITY);
+            return Ok(());
+        }
+        let Some(mut allowed) = grammar.mask()? else { return Ok(()) };
+        if let Phase::Opening { matched, suits_grammar } = self.phase {
+            if !suits_grammar {
+                allowed.set_all(false);
+            }
+            let opening = lexicon.tokenize(&self.reasoning.open.as_bytes()[matched..]);
+            opening.first().inspect(|&&token| allowed.allow_token(token));
+        }
+        let may_end = allowed.is_allowed(lexicon.end());
+        allowed.disallow_token(lexicon.end());
+        let ends: Vec<_> = end_tokens
+            .iter()
+            .filter(|_| may_end)
+            .map(|&token| (token, logits[token as usize]))
+            .collect();
+        let words = allowed.as_slice().iter().chain(std::iter::repeat(&0));
+        for (logits, &word) in
+            logits.chunks_mut(32).zip(words).filter(|(_, word)| **word != u32::MAX)
+        {
+            for (bit, logit) in logits.iter_mut().enumerate() {
+                *logit = if word & 1 << bit == 0 { f32::NEG_INFINITY } else { *logit };
+            }
+        }
+        ends.into_iter().for_each(|(token, logit)| logits[token as usize] = logit);
+        Ok(())
+    }
+}
+
+/// Where the first occurrence of a marker, which is not empty, ends.
+fn find_end(bytes: &[u8], marker: &str) -> Option<usize> {
+    bytes
+        .windows(marker.len())
+        .position(|window| window == marker.as_bytes())
+        .map(|start| start + marker.len())
+}
