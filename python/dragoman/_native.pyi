@@ -291,7 +291,10 @@ class ReplyFormat:
     def parser(
         self, tools: Sequence[Tool] | None, prompt: str, inline_reasoning: bool = False
     ) -> ReplyParser:
-        """With `tools` None any name is valid. `prompt` may leave a reasoning block open."""
+        """With `tools` None any name is valid; with none in the list, nothing is a call.
+
+        `prompt` may leave a reasoning block open.
+        """
     def constraint(
         self,
         tools: Sequence[Tool],  # only those that may be called
@@ -300,6 +303,7 @@ class ReplyFormat:
         required: bool = False,
         parallel: bool = True,
         schema: Mapping[str, Any] | None = None,  # for the content
+        grammar: str | None = None,  # Lark, for the content, in place of a schema
     ) -> Constraint:
         """Raises `GrammarError`, naming the tool and keyword, for a schema it cannot enforce."""
 

@@ -8,6 +8,7 @@ mod elementwise;
 mod files;
 mod job;
 mod model;
+mod reply;
 
 #[pyo3::pymodule]
 mod _native {
@@ -23,4 +24,6 @@ mod _native {
     use crate::model::{
         Model, Vocabulary, check_grammar, default_threads, instruction_set, instruction_sets,
     };
+    #[pymodule_export]
+    use crate::reply::{ReplyFormat, ReplyParser};
 }

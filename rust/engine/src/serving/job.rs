@@ -26,6 +26,9 @@ pub struct Outcome {
     pub first_token_time: Duration,
 }
 
+/// New tokens and new text.
+pub type Piece = (Vec<u32>, String);
+
 #[derive(Default)]
 struct Progress {
     outcomes: Vec<Outcome>,
@@ -94,7 +97,7 @@ impl Job {
     }
 
     /// Waits for the first input's new tokens and text; `None` once there will be no more.
-    pub fn read(&self, patience: Duration) -> Result<Poll<Option<(Vec<u32>, String)>>> {
+    pub fn read(&self, patience: Duration) -> Result<Poll<Option<Piece>>> {
         self.check_process()?;
         let is_empty = |progress: &Progress| progress.tokens.is_empty() && progress.text.is_empty();
         let mut progress = self.shared.progress.lock();

@@ -130,9 +130,8 @@ impl Scheduler {
                 (self.waiting[job][0].breadth(), self.waiting[job][0].source.len());
             let has_room =
                 !self.crowded && breadth + wanted <= limits.outputs && prompt_rows < limits.rows;
-            if !self.running.is_empty()
-                && !(has_room && self.free_pages(source.div_ceil(PAGE_TOKENS)))
-            {
+            let fits = has_room && self.free_pages(source.div_ceil(PAGE_TOKENS));
+            if !fits && !self.running.is_empty() {
                 break;
             }
             let mut request = self.waiting[job].pop_front().expect("no job is left empty");

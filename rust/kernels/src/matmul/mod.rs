@@ -157,7 +157,7 @@ pub fn project<const N: usize>(
         let outputs = product.linear.outputs();
         assert_eq!((input.len(), product.output.len()), (rows * columns, rows * outputs));
         let mut layer = |linear| {
-            let &Linear { ref weights, ref bias, ref adapter } = linear;
+            let Linear { weights, bias, adapter }: &Linear = linear;
             assert_eq!((weights.rows(), weights.columns()), (outputs, columns));
             let adapter = adapter.as_ref().map(|adapter| {
                 assert!(adapter.up.kind().is_float() && adapter.up.rows() == outputs);

@@ -1,0 +1,42 @@
+# Everything is installed in .venv. Needs Python 3.10 or later and Rust 1.95.
+PYTHON ?= python3
+BIN := .venv/bin
+SOURCES := Cargo.toml Cargo.lock $(shell find rust -type f)
+export PYO3_PYTHON := $(abspath $(BIN)/python)
+
+.PHONY: setup demo test lint format wheel
+
+setup: .venv/built
+
+.venv/installed: pyproject.toml
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --upgrade 'pip>=25.1'
+	$(BIN)/python -m pip install --quiet --group dev
+	touch $@
+
+.venv/built: .venv/installed $(SOURCES)
+	VIRTUAL_ENV=$(abspath .venv) $(BIN)/maturin develop --release --locked --extras all
+	touch $@
+
+demo: setup
+	$(BIN)/dragoman translate google-t5/t5-small --from en --to de "Good morning. How are you?"
+	echo "What is the capital of France?" | $(BIN)/dragoman chat HuggingFaceTB/SmolLM2-135M-Instruct
+
+test: setup lint
+	cargo test --locked --workspace --exclude dragoman-bindings
+	$(BIN)/pytest
+
+lint: setup
+	cargo fmt --all --check
+	cargo clippy --locked --workspace --all-targets -- --deny warnings
+	$(BIN)/ruff format --check
+	$(BIN)/ruff check
+	$(BIN)/mypy
+
+format: .venv/installed
+	cargo fmt --all
+	$(BIN)/ruff check --fix-only
+	$(BIN)/ruff format
+
+wheel: .venv/installed
+	$(BIN)/maturin build --release --locked --out dist

@@ -1,0 +1,84 @@
+//! Which kinds of value a JSON Schema allows. Tag formats write strings bare, so only the schema
+//! tells `42` from `"42"`.
+
+use serde_json::Value;
+
+/// References may form cycles, so a walk ends after this many schemas.
+const MAX_VISITS: usize = 256;
+pub(super) const ALL_TYPES: [&str; 7] =
+    ["string", "integer", "number", "boolean", "null", "array", "object"];
+
+/// What a `$ref` within `root` points to.
+pub(super) fn resolve<'a>(root: &'a Value, reference: &Value) -> Option<&'a Value> {
+    root.pointer(reference.as_str()?.strip_prefix('#')?)
+}
+
+pub(super) fn type_of(value: &Value) -> &'static str {
+    match value {
+        Value::String(_) => "string",
+        Value::Number(number) if number.is_f64() => "number",
+        Value::Number(_) => "integer",
+        Value::Bool(_) => "boolean",
+        Value::Null => "null",
+        Value::Array(_) => "array",
+        Value::Object(_) => "object",
+    }
+}
+
+/// The types that a schema names itself, or all.
+pub(super) fn declared_types(schema: &Value) -> Vec<&str> {
+    match &schema["type"] {
+        Value::String(name) => vec![name],
+        Value::Array(names) => names.iter().filter_map(Value::as_str).collect(),
+        _ => ALL_TYPES.into(),
+    }
+}
+
+/// The values of `enum` or `const`.
+pub(super) fn choices(schema: &Value) -> Option<&[Value]> {
+    schema.get("const").map(std::slice::from_ref).or(schema["enum"].as_array().map(Vec::as_slice))
+}
+
+/// Whether `schema` may allow a value of a type. It errs towards yes.
+pub(super) fn allows(root: &Value, schema: &Value, kind: &str) -> bool {
+    fn walk(root: &Value, schema: &Value, kind: &str, budget: &mut usize) -> bool {
+        let Some(rest) = budget.checked_sub(1) else { return true };
+        *budget = rest;
+        let is_kind = |name: &str| {
+            name == kind || matches!((name, kind), ("number", "integer") | ("integer", "number"))
+        };
+        let mut branch = |schema| walk(root, schema, kind, budget);
+        declared_types(schema).into_iter().any(is_kind)
+            && choices(schema).is_none_or(|values| values.iter().map(type_of).any(is_kind))
+            && resolve(root, &schema["$ref"]).is_none_or(&mut branch)
+            && ["anyOf", "oneOf"]
+                .iter()
+                .all(|key| schema[key].as_array().is_none_or(|list| list.iter().any(&mut branch)))
+            && schema["allOf"].as_array().is_none_or(|list| list.iter().all(&mut branch))
+    }
+    walk(root, schema, kind, &mut { MAX_VISITS })
+}
+
+/// Whether no value can suit two of `branches`: they differ in type, in their listed values, or
+/// in the listed values of a property that they require.
+pub(super) fn exclusive(root: &Value, branches: &[Value]) -> bool {
+    let disjoint = |a: &Value, b: &Value| {
+        choices(a).zip(choices(b)).is_some_and(|(a, b)| a.iter().all(|value| !b.contains(value)))
+    };
+    let apart = |a: &Value, b: &Value| {
+        let [a, b] = [a, b].map(|schema| resolve(root, &schema["$ref"]).unwrap_or(schema));
+        let tells_apart = |key: &str| disjoint(&a["properties"][key], &b["properties"][key]);
+        let required = |schema: &Value| {
+            schema["required"]
+                .as_array()
+                .into_iter()
+                .flatten()
+                .filter_map(Value::as_str)
+                .any(tells_apart)
+        };
+        let mut shared =
+            ALL_TYPES.iter().filter(|kind| allows(root, a, kind) && allows(root, b, kind));
+        disjoint(a, b) || shared.all(|&kind| kind == "object" && (required(a) || required(b)))
+    };
+    branches.iter().enumerate().all(|(index, a)| branches[..index].iter().all(|b| apart(a, b)))
+}

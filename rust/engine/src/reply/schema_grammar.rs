@@ -1,0 +1,392 @@
+//! Lark rules for the values of a JSON Schema. llguidance compiles JSON itself, so this covers
+//! only the other ways to write values, and refuses every keyword that it cannot enforce.
+
+use std::collections::HashMap;
+
+use serde_json::{Value, json};
+
+use super::literal::{Dialect, GEMMA_QUOTE};
+use super::schema::{allows, choices, declared_types, exclusive, resolve, type_of};
+use crate::error::{Result, bail, ensure};
+
+const MAX_DEPTH: usize = 64;
+const UNSUPPORTED: &[&str] = &[
+    "not",
+    "if",
+    "uniqueItems",
+    "contains",
+    "prefixItems",
+    "patternProperties",
+    "propertyNames",
+    "minProperties",
+    "maxProperties",
+    "dependencies",
+    "dependentRequired",
+    "dependentSchemas",
+    "unevaluatedProperties",
+    "unevaluatedItems",
+];
+/// Beside `$ref`, `anyOf`, `oneOf`, `allOf`, `enum` or `const`, these would need an intersection.
+const NARROWING: &[&str] = &[
+    "properties",
+    "required",
+    "items",
+    "minItems",
+    "maxItems",
+    "pattern",
+    "minLength",
+    "maxLength",
+    "minimum",
+    "maximum",
+    "exclusiveMinimum",
+    "exclusiveMaximum",
+    "multipleOf",
+];
+
+pub(super) fn regex(pattern: &str) -> String {
+    format!("/{}/", llguidance::regex_to_lark(pattern, ""))
+}
+
+pub(super) fn text(literal: &str) -> String {
+    Value::from(literal).to_string()
+}
+
+/// A Lark grammar under construction.
+#[derive(Default)]
+pub(super) struct Rules {
+    lines: Vec<String>,
+    /// The rules of the schemas met so far, by address. They make references recursive.
+    known: HashMap<(*const Value, Dialect), String>,
+    depth: usize,
+}
+
+impl Rules {
+    pub fn finish(self, start: &str) -> String {
+        format!("start: {start}\n{}\n", self.lines.join("\n"))
+    }
+
+    fn add(&mut self, prefix: &str, attribute: &str, body: &str) -> String {
+        let name = format!("{prefix}{}", self.lines.len());
+        self.lines.push(format!("{name}{attribute}: {body}"));
+        name
+    }
+
+    pub fn rule(&mut self, body: &str) -> String {
+        self.add("rule_", "", body)
+    }
+
+    /// JSON for a part of `root`. With fixed `spacing`, all punctuation and keys can be forced.
+    pub fn json(&mut self, root: &Value, schema: &Value, spacing: &str) -> String {
+        let mut own = if schema.is_object() { schema.clone() } else { json!({"allOf": [schema]}) };
+        if !std::ptr::eq(root, schema) && own.to_string().contains("\"$ref\"") {
+            own = json!({"allOf": [own], "$defs": {"root": root}});
+            rebase(&mut own);
+        }
+        own["x-guidance"] = json!({
+            "whitespace_flexible": false, "item_separator": format!(",{spacing}"), "key_separator": format!(":{spacing}"),
+        });
+        self.rule(&format!("%json {own}"))
+    }
+
+    /// An unescaped string and its `ending`, which holds `marker`. The string never does.
+    pub fn raw_string(&mut self, schema: &Value, marker: &str, ending: &str) -> String {
+        let (limits, marker, ending) = (string_limits(schema), regex::escape(marker), text(ending));
+        let without_marker = format!("~{}", regex(&format!("(?s:.*){marker}(?s:.*)")));
+        self.add(
+            "TEXT_",
+            "",
+            &format!("({}) {ending}", [limits, vec![without_marker]].concat().join(" & ")),
+        )
+    }
+
+    /// Calls `branch` with each plain schema that `schema` is a choice of, and joins the results.
+    pub fn alternatives<'a>(
+        &mut self,
+        root: &'a Value,
+        schema: &'a Value,
+        branch: &mut dyn FnMut(&mut Self, &'a Value) -> Result<String>,
+    ) -> Result<String> {
+        ensure!(
+            self.depth < MAX_DEPTH,
+            Grammar,
+            "the schema is nested too deeply, or its `$ref` is circular"
+        );
+        ensure!(*schema != Value::Bool(false), Grammar, "the schema allows no value");
+        let has = |key: &&&str| schema.get(**key).is_some_and(|value| *value != Value::Bool(false));
+        if let Some(keyword) = UNSUPPORTED.iter().find(has) {
+            bail!(Grammar, "`{keyword}` cannot be enforced in this model's call format");
+        }
+        let combiners: Vec<_> =
+            ["$ref", "anyOf", "oneOf", "allOf", "enum", "const"].iter().filter(has).collect();
+        if let (Some(first), Some(second)) =
+            (combiners.first(), combiners.get(1).copied().or(NARROWING.iter().find(has)))
+        {
+            bail!(
+                Grammar,
+                "`{first}` beside `{second}` cannot be enforced in this model's call format"
+            );
+        }
+        let one_of = schema["oneOf"].as_array();
+        let is_plain_choice = one_of.is_none_or(|branches| exclusive(root, branches));
+        ensure!(
+            is_plain_choice,
+            Grammar,
+            "`oneOf` with branches that may overlap cannot be enforced; use `anyOf`"
+        );
+        let parts = match (
+            schema.get("$ref"),
+            schema["anyOf"].as_array().or(one_of),
+            schema["allOf"].as_array(),
+        ) {
+            (Some(reference), ..) => match resolve(root, reference) {
+                Some(target) => std::slice::from_ref(target),
+                None => {
+                    bail!(Grammar, "the `$ref` {reference} points to nothing in this schema")
+                }
+            },
+            (_, Some(any), _) => any,
+            (_, _, Some(all)) if all.len() == 1 => all,
+            (_, _, Some(_)) => {
+                bail!(Grammar, "`allOf` cannot be enforced in this model's call format")
+            }
+            _ => return branch(self, schema),
+        };
+        self.depth += 1;
+        let parts: Result<Vec<_>> =
+            parts.iter().map(|part| self.alternatives(root, part, branch)).collect();
+        self.depth -= 1;
+        Ok(format!("({})", parts?.join(" | ")))
+    }
+
+    pub fn value(&mut self, root: &Value, schema: &Value, dialect: Dialect) -> Result<String> {
+        if dialect == Dialect::Json {
+            return Ok(self.json(root, schema, " ?"));
+        }
+        self.alternatives(root, schema, &mut |rules, schema| {
+            rules.plain_value(root, schema, dialect)
+        })
+    }
+
+    fn plain_value(&mut self, root: &Value, schema: &Value, dialect: Dialect) -> Result<String> {
+        if let Some(name) = self.known.get(&(std::ptr::from_ref(schema), dialect)) {
+            return Ok(name.clone());
+        }
+        let (line, name) = (self.lines.len(), self.rule(""));
+        self.known.insert((std::ptr::from_ref(schema), dialect), name.clone());
+        let forms: Vec<_> = match choices(schema) {
+            Some(values) => values
+                .iter()
+                .filter(|value| allows(root, schema, type_of(value)))
+                .map(|value| constant(value, dialect))
+                .collect(),
+            None => declared_types(schema)
+                .into_iter()
+                .map(|kind| self.typed(root, schema, kind, dialect))
+                .collect::<Result<_>>()?,
+        };
+        ensure!(!forms.is_empty(), Grammar, "its `type` or `enum` allows no value");
+        self.lines[line] += &forms.join(" | ");
+        Ok(name)
+    }
+
+    /// The values of one type that a plain schema allows.
+    pub fn typed(
+        &mut self,
+        root: &Value,
+        schema: &Value,
+        kind: &str,
+        dialect: Dialect,
+    ) -> Result<String> {
+        static ANY: Value = Value::Bool(true);
+        let comma = regex(", ?");
+        Ok(match kind {
+            "boolean" => format!(
+                "({} | {})",
+                constant(&true.into(), dialect),
+                constant(&false.into(), dialect)
+            ),
+            "null" => constant(&Value::Null, dialect),
+            "string" if dialect == Dialect::Gemma => format!(
+                "{} {}",
+                text(GEMMA_QUOTE),
+                self.raw_string(schema, GEMMA_QUOTE, GEMMA_QUOTE)
+            ),
+            "string" if dialect == Dialect::Python => {
+                let limits = string_limits(schema);
+                let inside = if limits.is_empty() {
+                    r#"([^'\\\x00-\x1f]|\\['"\\nrt])*"#
+                } else {
+                    r"[^'\\\x00-\x1f]*"
+                };
+                let single = self.add(
+                    "TEXT_",
+                    "",
+                    &format!(r#""'" ({}) "'""#, [limits, vec![regex(inside)]].concat().join(" & ")),
+                );
+                format!("({single} | {})", self.typed(root, schema, kind, Dialect::Json)?)
+            }
+            "array" if dialect != Dialect::Json => {
+                let item = self.value(root, schema.get("items").unwrap_or(&ANY), dialect)?;
+                let (least, most) =
+                    (schema["minItems"].as_u64().unwrap_or(0), schema["maxItems"].as_u64());
+                let more = format!(
+                    "{{{},{}}}",
+                    least.saturating_sub(1),
+                    most.map_or(String::new(), |most| most.saturating_sub(1).to_string())
+                );
+                match most {
+                    Some(0) => text("[]"),
+                    _ => format!(
+                        r#""[" ({item} ({comma} {item}){more}){} "]""#,
+                        if least == 0 { "?" } else { "" }
+                    ),
+                }
+            }
+            "object"
+                if dialect != Dialect::Json
+                    && schema.get("properties").is_none()
+                    && schema.get("required").is_none() =>
+            {
+                let values = schema.get("additionalProperties").unwrap_or(&ANY);
+                if *values == Value::Bool(false) {
+                    return Ok(text("{}"));
+                }
+                let key = regex(if dialect == Dialect::Gemma {
+                    "[-0-9A-Za-z_]+:"
+                } else {
+                    r#"("[^"\\\x00-\x1f]*"|'[^'\\\x00-\x1f]*'): ?"#
+                });
+                let member = format!("{key} {}", self.value(root, values, dialect)?);
+                format!(r#""{{" ({member} ({comma} {member})*)? "}}""#)
+            }
+            "object" if dialect != Dialect::Json => {
+                let members = self.members(
+                    schema,
+                    dialect == Dialect::Gemma,
+                    &comma,
+                    &mut |rules, key, schema| {
+                        let key = match dialect {
+                            Dialect::Gemma => text(&format!("{key}:")),
+                            _ => format!("{} {}", constant(&key.into(), dialect), regex(": ?")),
+                        };
+                        Ok(format!("{key} {}", rules.value(root, schema, dialect)?))
+                    },
+                )?;
+                format!(r#""{{" {members} "}}""#)
+            }
+            _ => {
+                let mut narrowed = Value::Object(schema.as_object().cloned().unwrap_or_default());
+                narrowed["type"] = kind.into();
+                self.json(root, &narrowed, " ?")
+            }
+        })
+    }
+
+    /// An object's declared properties in order, the optional ones optional.
+    pub fn members<'a>(
+        &mut self,
+        schema: &'a Value,
+        sorted: bool,
+        separator: &str,
+        member: &mut dyn FnMut(&mut Self, &str, &'a Value) -> Result<String>,
+    ) -> Result<String> {
+        static ANY: Value = Value::Bool(true);
+        let required: Vec<_> =
+            schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str).collect();
+        let declared = schema["properties"]
+            .as_object()
+            .into_iter()
+            .flatten()
+            .map(|(key, value)| (key.as_str(), value));
+        let undeclared = required.iter().filter(|key| schema["properties"].get(key).is_none());
+        let mut properties: Vec<_> = declared
+            .chain(undeclared.map(|&key| (key, schema.get("additionalProperties").unwrap_or(&ANY))))
+            .collect();
+        if sorted {
+            properties.sort_by_key(|(key, _)| key.to_lowercase());
+        }
+        // What is left from each property on, when it comes first and when a separator is due.
+        let (mut first, mut later) = (text(""), text(""));
+        for (key, schema) in properties.into_iter().rev() {
+            let own = member(self, key, schema)?;
+            let own = self.rule(&own);
+            (first, later) = match required.contains(&key) {
+                true => (format!("{own} {later}"), format!("{separator} {own} {later}")),
+                false => {
+                    (format!("{own} {later} | {first}"), format!("({separator} {own})? {later}"))
+                }
+            };
+            (first, later) = (self.rule(&first), self.rule(&later));
+        }
+        Ok(first)
+    }
+}
+
+/// Lark regexes that a string must all match.
+fn string_limits(schema: &Value) -> Vec<String> {
+    let mut limits = Vec::new();
+    if let Some(pattern) = schema["pattern"].as_str() {
+        // A schema's pattern may match anywhere, unless it is anchored.
+        let (before, pattern) =
+            pattern.strip_prefix('^').map_or(("(?s:.*)", pattern), |rest| ("", rest));
+        let anchored = pattern.strip_suffix('$').filter(|rest| !rest.ends_with('\\'));
+        let (pattern, after) = anchored.map_or((pattern, "(?s:.*)"), |rest| (rest, ""));
+        limits.push(format!("/{before}(?:{}){after}/", llguidance::regex_to_lark(pattern, "dw")));
+    }
+    if let (least, most) = (schema["minLength"].as_u64(), schema["maxLength"].as_u64())
+        && least.or(most).is_some()
+    {
+        limits.push(format!(
+            "/(?s:.{{{},{}}})/",
+            least.unwrap_or(0),
+            most.map_or(String::new(), |most| most.to_string())
+        ));
+    }
+    limits
+}
+
+/// The spellings of one value.
+pub(super) fn constant(value: &Value, dialect: Dialect) -> String {
+    let list = |open, items: Vec<String>, close| {
+        format!("{} {} {}", text(open), items.join(r#" "," "#), text(close))
+    };
+    let python = match (value, dialect) {
+        (Value::String(string), Dialect::Gemma) => {
+            return text(&format!("{GEMMA_QUOTE}{string}{GEMMA_QUOTE}"));
+        }
+        (Value::Array(items), Dialect::Gemma) => {
+            return list("[", items.iter().map(|item| constant(item, dialect)).collect(), "]");
+        }
+        (Value::Object(members), Dialect::Gemma) => {
+            let member =
+                |(key, item)| format!("{} {}", text(&format!("{key}:")), constant(item, dialect));
+            return list("{", members.iter().map(member).collect(), "}");
+        }
+        (Value::Bool(flag), Dialect::Python) => if *flag { "True" } else { "False" }.into(),
+        (Value::Null, Dialect::Python) => "None".into(),
+        (Value::String(string), Dialect::Python) if !string.contains(['\'', '\\', '\n']) => {
+            format!("'{string}'")
+        }
+        _ => return text(&value.to_string()),
+    };
+    format!("({} | {})", text(&python), text(&value.to_string()))
+}
+
+/// Points the references of a schema at the copy of its root under `$defs`.
+fn rebase(schema: &mut Value) {
+    match schema {
+        Value::Array(items) => items.iter_mut().for_each(rebase),
+        Value::Object(members) => {
+            members.remove("$id");
+            for (key, member) in members {
+                match member.as_str().and_then(|reference| reference.strip_prefix('#')) {
+                    Some(pointer) if key == "$ref" => {
+                        *member = format!("#/$defs/root{pointer}").into()
+                    }
+                    _ => rebase(member),
+                }
+            }
+        }
+        _ => {}
+    }
+}
