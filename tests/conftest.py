@@ -2,6 +2,8 @@ import os
 from pathlib import Path
 
 import pytest
+from dragoman import Translator
+from scripted_decoder import ScriptedCore
 
 DATA = Path(os.environ.get("DRAGOMAN_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
 
@@ -14,3 +16,38 @@ def data():
     if os.environ.get("DRAGOMAN_REQUIRE_TEST_DATA"):
         pytest.fail(f"the outside test data is missing from {DATA}")
     pytest.skip("no outside test data")
+
+
+@pytest.fixture(scope="session")
+def t5_small():
+    with Translator("google-t5/t5-small", "en", "de") as translator:
+        yield translator
+
+
+@pytest.fixture(scope="session")
+def bergamot_folder(data):
+    return data / "models" / "bergamot-enpt-tiny"
+
+
+@pytest.fixture(scope="session")
+def bergamot(bergamot_folder):
+    with Translator(bergamot_folder) as translator:
+        yield translator
+
+
+@pytest.fixture
+def script(t5_small, monkeypatch):
+    """Gives `t5_small` a scripted decoder, and returns the list of the sentences that reach it."""
+    model = t5_small._stages[0].model
+
+    def install(function):
+        monkeypatch.setattr(model, "core", ScriptedCore(model, function))
+        return model.core.sentences
+
+    return install
+
+
+@pytest.fixture(params=["t5_small", "bergamot"])
+def published(request):
+    """Each translator that has real weights."""
+    return request.getfixturevalue(request.param)

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from dragoman import kernels
     from dragoman.chat.model import ChatModel
     from dragoman.chat.session import ChatSession
+    from dragoman.documents.files import FileTranslation, Progress
     from dragoman.system import system_info
     from dragoman.translation.conversion import convert
     from dragoman.translation.translator import Translator
@@ -37,6 +38,8 @@ if TYPE_CHECKING:
 _LAZY = {
     "ChatModel": "dragoman.chat.model",
     "ChatSession": "dragoman.chat.session",
+    "FileTranslation": "dragoman.documents.files",
+    "Progress": "dragoman.documents.files",
     "Translator": "dragoman.translation.translator",
     "convert": "dragoman.translation.conversion",
     "system_info": "dragoman.system",
@@ -50,10 +53,12 @@ __all__ = [
     "ContextOverflowError",
     "Delta",
     "DragomanError",
+    "FileTranslation",
     "GrammarError",
     "InputError",
     "InvalidToolCall",
     "ModelError",
+    "Progress",
     "Prompt",
     "Reply",
     "Score",

@@ -39,20 +39,3 @@ def altered(checkpoint, tmp_path):
         return folder
 
     return copy
-
-
-@pytest.fixture(scope="session")
-def t5_small():
-    with Translator("google-t5/t5-small", "en", "de") as translator:
-        yield translator
-
-
-@pytest.fixture(scope="session")
-def bergamot_folder(data):
-    return data / "models" / "bergamot-enpt-tiny"
-
-
-@pytest.fixture(scope="session")
-def bergamot(bergamot_folder):
-    with Translator(bergamot_folder) as translator:
-        yield translator

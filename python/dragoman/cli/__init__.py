@@ -14,7 +14,7 @@ from typing import NoReturn
 from dragoman.errors import DragomanError, InputError, TranslationError
 
 COMMANDS = {
-    "translate": "translate text",
+    "translate": "translate text, files and folders",
     "chat": "talk with a chat model",
     "info": "describe a model without loading it, or this machine",
     "convert": "write a translation model as one small GGUF file",
@@ -40,11 +40,16 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return BROKEN_PIPE
     except (DragomanError, OSError) as error:
-        print("dragoman: error:", *str(error).splitlines(), file=sys.stderr)
-        if isinstance(error, TranslationError):
-            return WARNINGS
-        return BAD_INPUT if isinstance(error, InputError) else FAILURE
+        return report_error(error)
     return status
+
+
+def report_error(error: Exception) -> int:
+    """Prints an error as one line, and returns its exit status."""
+    print("dragoman: error:", *str(error).splitlines(), file=sys.stderr)
+    if isinstance(error, TranslationError):
+        return WARNINGS
+    return BAD_INPUT if isinstance(error, InputError) else FAILURE
 
 
 def add_load_options(parser: argparse.ArgumentParser) -> None:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
-from dragoman.translation.markup import Piece
+from dragoman.translation.markup import Piece, text_of
 
 Writer = Callable[[Sequence[Piece]], str]
 
@@ -23,9 +23,6 @@ def escaping(escape: Callable[[str], str]) -> Writer:
     return lambda pieces: "".join(
         [escape(piece) if isinstance(piece, str) else str(piece) for piece in pieces]
     )
-
-
-verbatim = escaping(str)
 
 
 class Joined(list[object]):
@@ -64,7 +61,7 @@ class Document:
     slots: list[Slot] = field(default_factory=list)
 
     def slot(
-        self, source: Iterable[Piece], write: Writer = verbatim, original: object = None
+        self, source: Iterable[Piece], write: Writer = text_of, original: object = None
     ) -> Slot:
         self.slots.append(Slot(list(source), write, original))
         return self.slots[-1]

@@ -11,8 +11,8 @@ from html.parser import HTMLParser
 from itertools import accumulate, groupby, pairwise
 from typing import Literal
 
-from dragoman.documents.document import Document, Joined, Writer, escaping, splice, verbatim
-from dragoman.translation.markup import Piece, Role, Tag
+from dragoman.documents.document import Document, Joined, Writer, escaping, splice
+from dragoman.translation.markup import Piece, Role, Tag, text_of
 
 
 def _names(names: str) -> frozenset[str]:
@@ -201,7 +201,7 @@ def _passage(run: list[Piece], document: Document) -> list[object]:
     """A slot for the run, between the white space at its ends."""
     if not any(isinstance(piece, str) and piece.strip(_SPACE) for piece in run):
         return list(run)
-    raw = verbatim(run)
+    raw = text_of(run)
     leading = raw[: len(raw) - len(raw.lstrip(_SPACE))]
     trailing = raw[len(raw.rstrip(_SPACE)) :]
     if isinstance(run[0], str):

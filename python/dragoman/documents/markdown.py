@@ -20,9 +20,9 @@ from mdit_py_plugins.footnote import footnote_plugin
 from mdit_py_plugins.front_matter import front_matter_plugin
 
 from dragoman.documents import html
-from dragoman.documents.document import Document, Joined, escaping, lines_of, splice, verbatim
+from dragoman.documents.document import Document, Joined, escaping, lines_of, splice
 from dragoman.errors import InputError
-from dragoman.translation.markup import Piece, Role, Tag
+from dragoman.translation.markup import Piece, Role, Tag, text_of
 
 MAX_NESTING = 100
 
@@ -64,7 +64,8 @@ def _record_spelling(rule: RuleFuncInlineType, state: StateInline, silent: bool)
 
 
 def read(source: str, document: Document) -> Joined:
-    return splice(source, _Reader(source, document).replacements())
+    body = source.lstrip("\r\n")  # Blank lines would hide front matter.
+    return Joined([source.removesuffix(body), splice(body, _Reader(body, document).replacements())])
 
 
 class _Reader:
@@ -186,7 +187,7 @@ class _Reader:
     def _write(self, pieces: Sequence[Piece]) -> str:
         """The plainest spelling that parses back to the same text and tags."""
         wanted = _outline(pieces)
-        for text in (verbatim(pieces), _write_escaped(pieces)):
+        for text in (text_of(pieces), _write_escaped(pieces)):
             scratch = _Reader("", Document(None))
             if _outline(list(scratch._pieces(self._parse(text)))) == wanted:
                 return text

@@ -6,9 +6,10 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 
-from dragoman.documents.document import Document, Joined, splice, verbatim
+from dragoman.documents.document import Document, Joined, splice
 from dragoman.errors import InputError
-from dragoman.translation.markup import Piece, Role, Tag
+from dragoman.translation.markup import Piece, Role, Tag, text_of
+from dragoman.translation.safeguards.spans import USUAL_COUNT
 
 _STRING = re.compile(r'("[^"\\]*(?:\\.[^"\\]*)*")(\s*:\s*)?')
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -19,6 +20,7 @@ _ICU_SYNTAX = re.compile(
     rf"(?P<choice>{_CHOICE}\s*[=\w-]+\s*\{{)|(?P<argument>\{{[^{{}}]*\}})"
     r"|(?P<next>\}\s*[=\w-]+\s*\{)|(?P<end>\}\s*\})|(?P<number>#)"
 )
+_SAMPLES = {"one": 1, "=1": 1, "two": 2, "=2": 2, "few": 3}
 
 
 def read(source: str, document: Document) -> Joined:
@@ -43,7 +45,7 @@ def _values(source: str, document: Document) -> Iterator[tuple[int, int, object]
 
 
 def _pieces(message: str) -> Iterator[Piece]:
-    position, choices = 0, list[str]()
+    position, choices, sample = 0, list[str](), USUAL_COUNT
     for match in _ICU_SYNTAX.finditer(message):
         if match["choice"]:
             choices.append(match["kind"])
@@ -53,12 +55,16 @@ def _pieces(message: str) -> Iterator[Piece]:
             choices.pop()
         if match.start() > position:
             yield message[position : match.start()]
-        yield Tag(Role.WORD if match["number"] else Role.BREAK, match[0])
+        if match["number"]:
+            yield Tag(Role.WORD, match[0], sample=sample)
+        else:
+            sample = _SAMPLES.get(match[0].strip("{} ").rpartition(" ")[2], USUAL_COUNT)
+            yield Tag(Role.BREAK, match[0])
         position = match.end()
     if message[position:]:
         yield message[position:]
 
 
 def _write(pieces: Sequence[Piece]) -> str:
-    text = verbatim(pieces)
+    text = text_of(pieces)
     return json.dumps(text, ensure_ascii=_SURROGATE.search(text) is not None)

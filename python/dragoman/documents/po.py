@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import gettext
 import re
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 
 import polib
 
-from dragoman.documents.document import Document, Slot, verbatim
+from dragoman.documents.document import Document, Slot
 from dragoman.documents.plurals import PLURAL_FORMS
 from dragoman.errors import InputError
+from dragoman.translation.markup import Piece, text_of
+from dragoman.translation.safeguards import spans
 
 _PLURAL_FORMS = re.compile(r"\s*nplurals\s*=\s*([1-9])\s*;\s*plural\s*=([^;]+)")
-_PLACEHOLDER_START = re.compile(r"[%{$]")
+_FORMAT_SIGN = re.compile("[%{}]")
 _ACCELERATOR = re.compile(r"(?<!\w)[&_](?=[^\W\d_])(?!\w*[;_(])|(?<=\w)&(?=[a-z]+\b(?!;))")
 _WORD = re.compile(r"(?<![^\s(])[^\W\d_]+")
 _STATEMENT = re.compile(r'\s*(?:#.*|(?:msg\w+(?:\[\d\])?\s*)?"(?:[^"\\]|\\.)*")?\s*')
@@ -28,39 +31,54 @@ class _Catalogue:
 
     def __str__(self) -> str:
         for entry, form, slot in self.blanks:
+            text = str(slot)
             if form is None:
-                entry.msgstr = str(slot)
+                entry.msgstr = text
             else:
-                entry.msgstr_plural[form] = str(slot)
-            if slot.doubtful and not entry.fuzzy:
+                entry.msgstr_plural[form] = text
+            # A "%" that the model wrote for "percent" would crash the program that formats it.
+            is_format = any(flag.endswith("-format") and flag[:3] != "no-" for flag in entry.flags)
+            breaks = is_format and _format_signs(text) != _format_signs(text_of(slot.source))
+            if (slot.doubtful or breaks) and not entry.fuzzy:
                 entry.flags.insert(0, "fuzzy")
         return str(self.file).replace("\n", self.newline)
 
 
 def read(source: str, document: Document) -> object:
     catalogue = _Catalogue(_parse(source), "\r\n" if "\r\n" in source else "\n")
-    header = catalogue.file.metadata
     _declare(catalogue.file, document.language)
-    singular_forms: tuple[int, int | None, bool] | None = None
+    forms: list[list[int]] = []
     for entry in catalogue.file:
         if entry.obsolete:
             continue
-        if not entry.msgid_plural:
-            if not entry.msgstr:
-                catalogue.blanks.append((entry, None, _slot(entry.msgid, document)))
-            continue
-        count, form_of_one, only_one = singular_forms = singular_forms or _plurals(header)
-        # Where the form of 1 serves 21 too, "One file" will not do: it must show the number.
-        shows_number = len(_PLACEHOLDER_START.findall(entry.msgid)) == len(
-            _PLACEHOLDER_START.findall(entry.msgid_plural)
-        )
-        entry.msgstr_plural = {form: text for form, text in entry.msgstr_plural.items() if text}
-        for form in range(count):
-            if form not in entry.msgstr_plural:
-                singular = form == form_of_one and (only_one or shows_number)
-                slot = _slot(entry.msgid if singular else entry.msgid_plural, document)
-                catalogue.blanks.append((entry, form, slot))
+        if entry.msgid_plural:
+            forms = forms or _numbers_by_form(catalogue.file.metadata)
+            entry.msgstr_plural = {form: text for form, text in entry.msgstr_plural.items() if text}
+            catalogue.blanks += (
+                (entry, form, document.slot(_plural_source(entry, numbers)))
+                for form, numbers in enumerate(forms)
+                if form not in entry.msgstr_plural
+            )
+        elif not entry.msgstr:
+            catalogue.blanks.append((entry, None, _slot(entry.msgid, document)))
     return catalogue
+
+
+def _plural_source(entry: polib.POEntry, numbers: list[int]) -> Iterator[Piece]:
+    """The message for a plural form. The model reads one of the form's numbers in its count."""
+    # Where the form of 1 serves 21 too, "One file" will not do: it must show the number.
+    shows_number = _format_signs(entry.msgid) == _format_signs(entry.msgid_plural)
+    singular = 1 in numbers and 2 not in numbers and (shows_number or numbers[-1] == 1)
+    message = entry.msgid if singular else entry.msgid_plural
+    # Models spell out small numbers.
+    sample = 1 if singular else next((n for n in numbers if n > 21), max(numbers, default=None))
+    counts = [mark for mark in spans.find(message) if mark.tag.sample is not None][:1]
+    marks = [mark._replace(tag=replace(mark.tag, sample=sample)) for mark in counts]
+    return spans.between(message, marks, 0, len(message))
+
+
+def _format_signs(message: str) -> list[str]:
+    return sorted(_FORMAT_SIGN.findall(message))
 
 
 def _parse(source: str) -> polib.POFile:
@@ -100,8 +118,8 @@ def _usual_rule(language: str) -> str | None:
     return PLURAL_FORMS.get(language) or PLURAL_FORMS.get(language.split("-")[0])
 
 
-def _plurals(header: dict[str, str]) -> tuple[int, int | None, bool]:
-    """How many forms there are, the form of 1 if it is a singular, and whether it is only that."""
+def _numbers_by_form(header: dict[str, str]) -> list[list[int]]:
+    """For each plural form, the numbers below 200 that take it."""
     match = _PLURAL_FORMS.match(header.get("Plural-Forms", ""))
     if not match and (rule := _usual_rule(header.get("Language", "").replace("_", "-"))):
         header["Plural-Forms"] = rule
@@ -112,7 +130,7 @@ def _plurals(header: dict[str, str]) -> tuple[int, int | None, bool]:
         forms = list(map(gettext.c2py(match[2]), range(200)))
     except (ValueError, ZeroDivisionError) as error:
         raise InputError(f"the catalogue's Plural-Forms line is not valid: {error}") from None
-    return int(match[1]), None if forms[1] == forms[2] else forms[1], forms[1] not in forms[2:]
+    return [[n for n, taken in enumerate(forms) if taken == form] for form in range(int(match[1]))]
 
 
 def _slot(message: str, document: Document) -> Slot:
@@ -131,4 +149,4 @@ def _slot(message: str, document: Document) -> Slot:
         return text[:place] + mark[0] + text[place:]
 
     plain = message[: mark.start()] + message[mark.end() :]
-    return document.slot([plain], lambda pieces: with_mark(verbatim(pieces)), message)
+    return document.slot([plain], lambda pieces: with_mark(text_of(pieces)), message)

@@ -11,9 +11,9 @@ from itertools import accumulate
 
 import regex
 
-from dragoman.documents.document import Document, Joined, escaping, lines_of, splice, verbatim
+from dragoman.documents.document import Document, Joined, escaping, lines_of, splice
 from dragoman.errors import InputError
-from dragoman.translation.markup import Piece, Role, Tag
+from dragoman.translation.markup import Piece, Role, Tag, text_of
 
 _TIME = r"(?:(\d+):)?(\d+):(\d+)(?:[,.:](\d+))?"
 _TIMING = re.compile(rf"\s*{_TIME}\s*-->\s*{_TIME}")
@@ -155,7 +155,7 @@ def _pieces(text: str, webvtt: bool) -> Iterator[Piece]:
 
 
 def _write(source: str, blocks: list[list[_Line]], webvtt: bool, pieces: Sequence[Piece]) -> str:
-    write = escaping(partial(html.escape, quote=False)) if webvtt else verbatim
+    write = escaping(partial(html.escape, quote=False)) if webvtt else text_of
     cuts = [
         i for i, piece in enumerate(pieces) if isinstance(piece, Tag) and piece.role is Role.CUT
     ]
@@ -164,7 +164,7 @@ def _write(source: str, blocks: list[list[_Line]], webvtt: bool, pieces: Sequenc
         line_end = source[block[0].end : block[1].start] if block[1:] else ""
         text = write(pieces[start + 1 : end]).strip().replace("-->", "->")
         # A cue with no text is malformed, and a model may give nothing.
-        parts += line_end.join(_wrap(text or "…", len(block))), verbatim(pieces[end : end + 1])
+        parts += line_end.join(_wrap(text or "…", len(block))), text_of(pieces[end : end + 1])
     return "".join(parts)
 
 

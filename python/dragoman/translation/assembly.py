@@ -55,33 +55,19 @@ def unfinished(text: str, start: int) -> Part:
     return Part(rest, [_CANCELLED], Usage())
 
 
-def onward(halfway: Translation, finals: Sequence[Translation]) -> list[Part]:
-    """The segments of a first hop, each with the text that later hops made of it."""
-    earlier: dict[int, list[TranslationWarning]] = {}
-    for warning in halfway.warnings:
-        earlier.setdefault(warning.segment.start, []).append(warning)
-    parts = []
-    for first, final in zip(halfway.segments, finals, strict=True):
-        segment = replace(
-            first,
-            text=final.text,
-            score=final.score,
-            finish_reason=Translation("", segments=[first, *final.segments]).finish_reason,
-            tokens=[token for each in final.segments for token in each.tokens],
-            logprobs=[logprob for each in final.segments for logprob in each.logprobs],
-            alternatives=final.alternatives,
-        )
-        warnings = [*earlier.get(first.start, []), *final.warnings]
-        before = replace(
-            halfway.usage,
-            prompt_tokens=len(first.source_tokens),
-            completion_tokens=len(first.tokens),
-            first_token_seconds=halfway.usage.first_token_seconds
-            + halfway.usage.generation_seconds,
-        )
-        usage = Usage(*map(sum, zip(astuple(before), astuple(final.usage), strict=True)))
-        parts.append(Part(segment, [(each.kind, each.message) for each in warnings], usage))
-    return parts
+def onward(first: Part, final: Translation) -> Part:
+    """A segment of a first hop, with the text that later hops made of it."""
+    segment = replace(
+        first.segment,
+        text=final.text,
+        score=final.score,
+        finish_reason=Translation("", segments=[first.segment, *final.segments]).finish_reason,
+        tokens=[token for each in final.segments for token in each.tokens],
+        logprobs=[logprob for each in final.segments for logprob in each.logprobs],
+        alternatives=final.alternatives,
+    )
+    problems = [*first.problems, *((each.kind, each.message) for each in final.warnings)]
+    return Part(segment, problems, one_after_another([first.usage, final.usage]))
 
 
 def assemble(text: str, parts: Sequence[Part]) -> Translation:
@@ -94,14 +80,30 @@ def assemble(text: str, parts: Sequence[Part]) -> Translation:
         ]
         joined = _rejoin(text, segments, (choice.text for choice in choices))
         alternatives.append(Alternative(joined, mean([choice.score for choice in choices])))
+    return summed(_rejoin(text, segments, (each.text for each in segments)), parts, alternatives)
+
+
+def summed(
+    text: str, parts: Sequence[Part], alternatives: Sequence[Alternative] = ()
+) -> Translation:
+    """The translation `text`, with the score, warnings and usage of its parts."""
     return Translation(
-        _rejoin(text, segments, (segment.text for segment in segments)),
-        mean([logprob for segment in segments for logprob in segment.logprobs]),
+        text,
+        mean([logprob for part in parts for logprob in part.segment.logprobs]),
         [TranslationWarning(*problem, part.segment) for part in parts for problem in part.problems],
-        segments,
-        alternatives,
+        [part.segment for part in parts],
+        list(alternatives),
         _together([part.usage for part in parts]),
     )
+
+
+def one_after_another(usages: Sequence[Usage]) -> Usage:
+    """Of steps that each wait for the one before. Only the last one's first token counts."""
+    if len(usages) == 1:
+        return usages[0]
+    total = Usage(*map(sum, zip(*map(astuple, usages), strict=True)))
+    waited = sum(usage.generation_seconds for usage in usages[:-1])
+    return replace(total, first_token_seconds=total.first_token_seconds + waited)
 
 
 def _rejoin(text: str, segments: Sequence[Segment], translations: Iterable[str]) -> str:
@@ -123,5 +125,5 @@ def _together(usages: Sequence[Usage]) -> Usage:
         completion_tokens=sum(usage.completion_tokens for usage in usages),
         prompt_seconds=max(usage.prompt_seconds for usage in usages),
         generation_seconds=max(usage.generation_seconds for usage in usages),
-        first_token_seconds=usages[0].first_token_seconds,
+        first_token_seconds=next(filter(None, (each.first_token_seconds for each in usages)), 0.0),
     )

@@ -86,12 +86,6 @@ class Hop:
     def target_ids(self, text: str) -> list[int]:
         return self.family.encode_target(text, self.direction)
 
-    def knows(self, text: str) -> bool:
-        """Whether both vocabularies can spell a text."""
-        return self.source_unknown not in self.encode(text).source and not self.family.has_unknown(
-            self.target_ids(text)
-        )
-
     def submit(self, requests: Sequence[Request], **overrides: Any) -> Pending:
         """Starts requests in the background. `overrides` are any of the core's decoding options."""
         options = decoding.overlay(self.decoding, overrides) if overrides else self.decoding

@@ -13,6 +13,7 @@ from importlib.util import find_spec
 from typing import NamedTuple
 
 import regex
+
 from dragoman.errors import ModelError
 
 _TAGS_BY_SCRIPT_CODE = {

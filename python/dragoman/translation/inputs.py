@@ -2,9 +2,11 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from typing import TypeVar
 
 from dragoman.errors import InputError
-from dragoman.translation.results import Translation
+
+Item = TypeVar("Item")
 
 _LARGEST_CHUNK = 256
 
@@ -29,13 +31,13 @@ def checked(texts: Iterable[object]) -> Iterator[str]:
         yield text
 
 
-def chunks(texts: Iterator[str]) -> Iterator[list[str]]:
+def chunks(items: Iterable[Item]) -> Iterator[list[Item]]:
     """Groups that start small, for an early first result, and grow, for speed."""
-    chunk: list[str] = []
+    chunk: list[Item] = []
     size = 1
     try:
-        for text in texts:
-            chunk.append(text)
+        for item in items:
+            chunk.append(item)
             if len(chunk) == size:
                 yield chunk
                 chunk, size = [], min(2 * size, _LARGEST_CHUNK)
@@ -45,9 +47,9 @@ def chunks(texts: Iterator[str]) -> Iterator[list[str]]:
     yield chunk
 
 
-def overlapped(jobs: Iterator[Callable[[], list[Translation]]]) -> Iterator[Translation]:
+def overlapped(jobs: Iterator[Callable[[], list[Item]]]) -> Iterator[Item]:
     """The results of jobs, each awaited only once the next has started, so the core never idles."""
-    running: deque[Callable[[], list[Translation]]] = deque()
+    running: deque[Callable[[], list[Item]]] = deque()
     while True:
         try:
             running.append(next(jobs))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import TypeAlias
@@ -31,9 +32,15 @@ class Tag:
     """Its `str()` is what the document holds, which may have translated text of its own."""
     name: str = ""
     """A closing tag closes the last open one of its name."""
+    sample: int | None = None
+    """If it stands for a number: one that the model may read instead, for the sake of grammar."""
 
     def __str__(self) -> str:
         return str(self.markup)
 
 
 Piece: TypeAlias = str | Tag
+
+
+def text_of(pieces: Iterable[Piece]) -> str:
+    return "".join(map(str, pieces))

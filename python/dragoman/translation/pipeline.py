@@ -1,143 +1,150 @@
-"""From texts to translations: split, encode, one batched job, finish, rejoin."""
+"""Texts through a chain of hops, with the safeguards or without.
+
+Each function starts the work in the background and returns at once. `prefixes` say how each text's
+translation starts, and may be empty.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Generator, Iterator, Sequence
-from dataclasses import dataclass, replace
-from itertools import islice
+from collections.abc import Callable, Generator, Sequence
 
 from dragoman._streams import Cancellation
 from dragoman.translation.assembly import Part, assemble, finish, onward, unfinished
-from dragoman.translation.hop import Hop, Request
+from dragoman.translation.hop import Hop, Pending
+from dragoman.translation.markup import Piece
 from dragoman.translation.results import Translation
-from dragoman.translation.sentences import Span, cut, joint, split_sentences
-
-_MOST_CHARACTERS_PER_TOKEN = 16  # Longer spans are cut without being tokenized first.
-
-
-@dataclass(frozen=True, slots=True)
-class Settings:
-    """The options of a call that are not the decoder's."""
-
-    raw: bool = False
-    target_prefixes: Sequence[str] = ()
-    """How each text's translation starts. Empty if none is given."""
-
-
-def plan(hop: Hop, text: str, raw: bool, target_prefix: str = "") -> list[tuple[Span, Request]]:
-    """The segments of a text."""
-    if raw:
-        return [((0, len(text)), hop.encode(text, target_prefix))]
-    sentences = split_sentences(text, hop.source)
-    segments = [segment for span in sentences for segment in _fit(hop, text, span)]
-    if segments and target_prefix:
-        segments[0][1].prefix = hop.target_ids(target_prefix)
-    return segments
-
-
-def _fit(hop: Hop, text: str, span: Span) -> Iterator[tuple[Span, Request]]:
-    """Cuts a sentence until every part is short enough for the model."""
-    start, end = span
-    if end - start <= hop.segment_size * _MOST_CHARACTERS_PER_TOKEN:
-        request = hop.encode(text[start:end])
-        # Tags and a task prefix are in every part, so they cannot be cut away.
-        size = len(request.source)
-        if size <= hop.segment_size or end - start == 1 or size <= 2 * len(hop.encode("").source):
-            yield span, request
-            return
-    for half in cut(text, start, end):
-        yield from _fit(hop, text, half)
-
-
-class Batch:
-    """Texts on their way through one hop. All their segments run as one job."""
-
-    def __init__(
-        self, hop: Hop, texts: Sequence[str], settings: Settings, cancellation: Cancellation
-    ) -> None:
-        prefixes = settings.target_prefixes or [""] * len(texts)
-        self._texts = texts
-        self._plans = [
-            plan(hop, text, settings.raw, prefix)
-            for text, prefix in zip(texts, prefixes, strict=True)
-        ]
-        self._pending = hop.submit([request for each in self._plans for _, request in each])
-        cancellation.watch(self._pending)
-
-    def wait(self) -> list[Translation]:
-        outputs = iter(self._pending.wait())
-        return [
-            assemble(text, [finish(text, span, next(outputs)) for span, _ in segments])
-            for text, segments in zip(self._texts, self._plans, strict=True)
-        ]
+from dragoman.translation.safeguards.guard import RETRIES, Guard
+from dragoman.translation.safeguards.passage import Passage, Sentence
+from dragoman.translation.sentences import joint
 
 
 def start(
-    hops: Sequence[Hop], texts: Sequence[str], settings: Settings, cancellation: Cancellation
-) -> Callable[[], list[Translation]]:
-    """Starts texts through a chain of hops, and returns the function that waits for them."""
-    if len(hops) == 1:
-        return Batch(hops[0], texts, settings, cancellation).wait
-    first = Batch(hops[0], texts, replace(settings, target_prefixes=()), cancellation)
+    guards: Sequence[Guard],
+    sources: Sequence[str | Sequence[Piece]],
+    prefixes: Sequence[str],
+    cancellation: Cancellation,
+) -> Callable[[], list[Passage]]:
+    """Returns the function that waits for the results."""
+    guard, later = guards[0], guards[1:]
+    passages: list[Passage] = []
+    sentences: list[Sentence] = []
+    later_prefixes = []
+    for source, prefix in zip(sources, prefixes or [""] * len(sources), strict=True):
+        passages.append(guard.plan(source, "" if later else prefix))
+        for sentence in passages[-1].sentences:
+            guard.submit(sentence, cancellation)
+            sentences.append(sentence)
+            later_prefixes.append(prefix)
+            prefix = ""
+    guard.jobs.flush(cancellation)
 
-    def wait() -> list[Translation]:
-        # Each segment goes on by itself, so that the result keeps offsets into the original.
-        halfway = first.wait()
-        pivots = [segment.text for each in halfway for segment in each.segments]
-        prefixes = [
-            "" if index else prefix
-            for each, prefix in zip(halfway, settings.target_prefixes, strict=False)
-            for index in range(len(each.segments))
-        ]
-        rest = start(hops[1:], pivots, replace(settings, target_prefixes=prefixes), cancellation)
-        finals = iter(rest())
-        return [
-            assemble(text, onward(each, list(islice(finals, len(each.segments)))))
-            for text, each in zip(texts, halfway, strict=True)
-        ]
+    def wait() -> list[Passage]:
+        guard.settle(sentences, cancellation)
+        _pass_on(later, sentences, later_prefixes, cancellation)
+        return passages
 
     return wait
 
 
 def stream(
-    hops: Sequence[Hop], text: str, settings: Settings, cancellation: Cancellation
+    guards: Sequence[Guard], text: str, prefixes: Sequence[str], cancellation: Cancellation
 ) -> Generator[str, None, Translation]:
-    """Starts a text. The generator yields pieces that add up to the translation it returns."""
-    hop, later = hops[0], hops[1:]
-    prefix = "".join(settings.target_prefixes) if not later else ""
-    # The core streams the first input of a job, so each segment is a job. They still share steps.
-    jobs = [
-        (span, hop.submit([request])) for span, request in plan(hop, text, settings.raw, prefix)
-    ]
-    for _, pending in jobs or [((0, 0), hop.submit([]))]:
-        cancellation.watch(pending)
+    """Returns a generator of pieces that add up to the translation that it returns."""
+    guard, later = guards[0], guards[1:]
+    sentences = guard.plan(text, "" if later else "".join(prefixes)).sentences
+    # The core streams the first input of a job, so each sentence is a job. They still share steps.
+    for sentence in sentences:
+        guard.submit(sentence, cancellation)
+        guard.jobs.flush(cancellation)
 
     def pieces() -> Generator[str, None, Translation]:
         parts: list[Part] = []
         position = 0
-        for span, pending in jobs:
-            gap = text[position : span[0]]
+        for sentence in sentences:
+            gap = text[position : sentence.span[0]]
             if gap := joint(parts[-1].segment.text, gap) if parts else gap:
                 yield gap
             if cancellation.cancelled:
-                parts.append(unfinished(text, span[0]))
-                return assemble(text, parts)
-            if later:
-                halfway = assemble(text, [finish(text, span, *pending.wait())])
-                rest = replace(settings, target_prefixes=()) if parts else settings
-                final = yield from stream(later, halfway.segments[0].text, rest, cancellation)
-                parts += onward(halfway, [final])
-            else:
-                sent = 0
-                for piece in pending.pieces():
-                    sent += len(piece)
-                    yield piece
-                parts.append(finish(text, span, *pending.wait()))
-                if piece := parts[-1].segment.text[sent:]:
-                    yield piece
-            position = span[1]
+                return assemble(text, [*parts, unfinished(text, sentence.span[0])])
+            sent = 0
+            for piece in () if later else guard.live(sentence):
+                sent += len(piece)
+                yield piece
+            guard.settle([sentence], cancellation, 0 if sent else RETRIES)
+            _pass_on(later, [sentence], () if parts else prefixes, cancellation)
+            parts.append(sentence.part)
+            if piece := sentence.part.segment.text[sent:]:
+                yield piece
+            position = sentence.span[1]
         if position < len(text):
             yield text[position:]
         return assemble(text, parts)
 
     return pieces()
+
+
+def _pass_on(
+    guards: Sequence[Guard],
+    sentences: Sequence[Sentence],
+    prefixes: Sequence[str],
+    cancellation: Cancellation,
+) -> None:
+    """Each sentence goes on by itself, so that the result keeps offsets into the original."""
+    if guards:
+        finals = start(guards, [each.pieces for each in sentences], prefixes, cancellation)()
+        for sentence, final in zip(sentences, finals, strict=True):
+            sentence.part = onward(sentence.part, final.translation())
+            sentence.pieces = final.pieces()
+
+
+def start_raw(
+    hops: Sequence[Hop], texts: Sequence[str], prefixes: Sequence[str], cancellation: Cancellation
+) -> Callable[[], list[Translation]]:
+    """`start`, with each text as one segment."""
+    pending = _submit_raw(hops, texts, prefixes, cancellation)
+    return lambda: _finish_raw(hops, texts, prefixes, cancellation, pending)
+
+
+def stream_raw(
+    hops: Sequence[Hop], text: str, prefixes: Sequence[str], cancellation: Cancellation
+) -> Generator[str, None, Translation]:
+    """`stream`, with the text as one segment."""
+    pending = _submit_raw(hops, [text], prefixes, cancellation)
+
+    def pieces() -> Generator[str, None, Translation]:
+        sent = 0
+        for piece in () if hops[1:] else pending.pieces():
+            sent += len(piece)
+            yield piece
+        (result,) = _finish_raw(hops, [text], prefixes, cancellation, pending)
+        if result.text[sent:]:
+            yield result.text[sent:]
+        return result
+
+    return pieces()
+
+
+def _submit_raw(
+    hops: Sequence[Hop], texts: Sequence[str], prefixes: Sequence[str], cancellation: Cancellation
+) -> Pending:
+    own = prefixes if prefixes and not hops[1:] else [""] * len(texts)
+    pending = hops[0].submit(list(map(hops[0].encode, texts, own)))
+    cancellation.watch(pending)
+    return pending
+
+
+def _finish_raw(
+    hops: Sequence[Hop],
+    texts: Sequence[str],
+    prefixes: Sequence[str],
+    cancellation: Cancellation,
+    pending: Pending,
+) -> list[Translation]:
+    parts = [
+        finish(text, (0, len(text)), output)
+        for text, output in zip(texts, pending.wait(), strict=True)
+    ]
+    if hops[1:]:
+        finals = start_raw(hops[1:], [part.segment.text for part in parts], prefixes, cancellation)
+        parts = list(map(onward, parts, finals()))
+    return [assemble(text, [part]) for text, part in zip(texts, parts, strict=True)]

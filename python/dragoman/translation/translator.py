@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import os
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
 from dragoman._hub import ModelName, locate
 from dragoman._streams import AsyncStream, Cancellation, Stream, run_async
+from dragoman.documents import files
 from dragoman.errors import InputError
-from dragoman.translation import opus, pipeline
+from dragoman.translation import opus
+from dragoman.translation.call import Call, TranslateOptions
 from dragoman.translation.decoding import DecodingOptions, check_names
 from dragoman.translation.families.base import Direction
 from dragoman.translation.hop import Hop
-from dragoman.translation.inputs import as_list, checked, chunks, overlapped
+from dragoman.translation.inputs import as_list, checked
 from dragoman.translation.model import TranslationModel
 from dragoman.translation.results import Score, Translation
 
@@ -21,15 +25,6 @@ if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
 
     from dragoman._native import LoadedInfo, LoadOptions
-
-
-class TranslateOptions(DecodingOptions, total=False):
-    """The keywords of `translate` and its relatives."""
-
-    source: str | None
-    target: str | None
-    raw: bool
-    target_prefix: str | Sequence[str | None] | None
 
 
 class _Stage(NamedTuple):
@@ -63,9 +58,9 @@ class Translator:
         )
         self._stages = [
             _Stage(
-                TranslationModel(files, Direction(*pair), source_prefix, shortlist, options), *pair
+                TranslationModel(found, Direction(*pair), source_prefix, shortlist, options), *pair
             )
-            for files, *pair in legs
+            for found, *pair in legs
         ]
         keywords: dict[str, Any] = {
             "source_prefix": source_prefix,
@@ -159,20 +154,33 @@ class Translator:
             raise InputError("translate_iter takes an iterable of texts. For one, use translate.")
         if not isinstance(options.get("target_prefix") or "", str):
             raise InputError("translate_iter takes one target_prefix for all texts.")
-        hops = self._hops(options)
+        call = self._call(options)
+        return map(call.enforce, call.iterate(checked(texts)))
 
-        def start(chunk: list[str]) -> Callable[[], list[Translation]]:
-            return pipeline.start(hops, chunk, _settings(options, len(chunk)), Cancellation())
+    def translate_file(
+        self,
+        path: str | os.PathLike[str],
+        output: str | os.PathLike[str],
+        *,
+        encoding: str | None = None,
+        progress: files.Progress | None = None,
+        **options: Unpack[TranslateOptions],
+    ) -> files.FileTranslation:
+        """Translates a file, in the format of its suffix, into a UTF-8 file that appears whole.
 
-        start([])  # Bad options are reported by the call, not by the first item.
-        return overlapped(map(start, chunks(checked(texts))))
+        Plain text of any size goes line by line. If that is interrupted, the same call resumes it.
+        """
+        options["format"] = files.choose_format(Path(path), options.get("format"))
+        call = self._call(options)
+        return files.translate_file(
+            call, Path(path), Path(output), encoding, progress or files.Progress()
+        )
 
     def stream(self, text: str, **options: Unpack[TranslateOptions]) -> Stream[str, Translation]:
         """Pieces of the translation as they are decoded. They add up to `result.text`."""
         cancellation = Cancellation()
         (text,) = checked([text])
-        pieces = pipeline.stream(self._hops(options), text, _settings(options, 1), cancellation)
-        return Stream(pieces, cancellation)
+        return Stream(self._call(options).stream(text, cancellation), cancellation)
 
     def astream(
         self, text: str, **options: Unpack[TranslateOptions]
@@ -237,9 +245,11 @@ class Translator:
     def _translate(
         self, text: str | Iterable[str], options: TranslateOptions, cancellation: Cancellation
     ) -> Translation | list[Translation]:
-        hops, texts = self._hops(options), as_list(text)
-        results = pipeline.start(hops, texts, _settings(options, len(texts)), cancellation)()
+        results = self._call(options).translate(as_list(text), cancellation)
         return results[0] if isinstance(text, str) else results
+
+    def _call(self, options: TranslateOptions) -> Call:
+        return Call(self._hops(options), options, options.get("target") or self.target)
 
     def _hops(self, options: TranslateOptions) -> list[Hop]:
         check_names(options, TranslateOptions.__optional_keys__)
@@ -256,13 +266,3 @@ class Translator:
         # These two describe the final text, so the models before the last do without them.
         earlier = decoding | {"n_best": None, "banned": None}
         return [*(Hop(*stage, earlier) for stage in stages[:-1]), Hop(*stages[-1], decoding)]
-
-
-def _settings(options: TranslateOptions, count: int) -> pipeline.Settings:
-    raw, prefix = bool(options.get("raw")), options.get("target_prefix")
-    if prefix is None:
-        return pipeline.Settings(raw)
-    prefixes = [prefix] * count if isinstance(prefix, str) else prefix
-    if not isinstance(prefixes, list | tuple) or len(prefixes) != count:
-        raise InputError("target_prefix must be a string, or a list with one for each text.")
-    return pipeline.Settings(raw, as_list(each or "" for each in prefixes))

@@ -26,6 +26,8 @@ class Family:
     """Where the checkpoint names none."""
     segment_size = 200
     """Longer sentences are cut, since models trained on sentences drop parts of longer inputs."""
+    markers: Sequence[str] = ("X{}", "XY{}", "{}X")
+    """Words that the model copies, to stand in for protected text. The best comes first."""
     decodes_incrementally = True
     """Whether more tokens only ever append to the text."""
 

@@ -12,6 +12,7 @@ _ENGLISH = "eng_Latn"
 
 
 class IndicTrans2(Family):
+    markers = ("<ID{}>", "X{}")  # It was trained to copy the first.
     decodes_incrementally = False
 
     def __init__(self, files: ModelFiles) -> None:

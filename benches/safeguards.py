@@ -1,0 +1,129 @@
+"""What the safeguards cost in quality, speed and memory.
+
+python benches/safeguards.py DATA_FOLDER [harm] [markup] [scale]
+"""
+
+import argparse
+import html
+import itertools
+import random
+import re
+import resource
+import tempfile
+import time
+from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from pathlib import Path
+
+from dragoman import Translator
+from sacrebleu import corpus_chrf
+
+PLACEHOLDERS = ["{name}", "%1$s", "%(count)d", "{{user}}", "${item}"]
+TAGS = [("<b>", "</b>"), ('<a href="/a?b=1">', "</a>"), ("<em>", "</em>")]
+INSERTED = re.compile("|".join(map(re.escape, [*PLACEHOLDERS, *itertools.chain(*TAGS)])))
+
+
+def load(data, name):
+    if name == "t5-small":
+        return Translator("google-t5/t5-small", "en", "de"), read(data, "deu")
+    return Translator(data / "models" / "bergamot-enpt-tiny"), read(data, "por")
+
+
+def read(data, language):
+    return (data / "mt" / f"{language}.txt").read_text("utf-8").split("\n")[:1000]
+
+
+def chrf(texts, references):
+    return corpus_chrf(list(map(str, texts)), [references[: len(texts)]]).score
+
+
+def harm(arguments, name):
+    """chrF and speed on plain news, with and without the safeguards."""
+    translator, references = load(arguments.data, name)
+    lines = read(arguments.data, "eng")[: arguments.lines]
+    seconds, results = {True: [], False: []}, {}
+    for raw in [True, False] * arguments.repeats:
+        start = time.perf_counter()
+        results[raw] = translator.translate(lines, raw=raw, beam_size=arguments.beam_size)
+        seconds[raw].append(time.perf_counter() - start)
+    raw_rate, rate = (len(lines) / min(seconds[raw]) for raw in (True, False))
+    print(
+        f"{name}: chrF {chrf(results[True], references):.2f} raw,"
+        f" {chrf(results[False], references):.2f} guarded;"
+        f" {raw_rate:.0f} and {rate:.0f} lines/s ({rate / raw_rate:.0%}); {warned(results[False])}"
+    )
+
+
+def markup(arguments, name):
+    """chrF on the remaining words, with a placeholder and a pair of tags in each of 200 lines."""
+    translator, references = load(arguments.data, name)
+    lines, generator = read(arguments.data, "eng")[:200], random.Random(0)
+    pages = []
+    for line in lines:
+        words = html.escape(line, quote=False).split()
+        first = generator.randrange(len(words))
+        last = min(first + generator.randrange(3), len(words) - 1)
+        opening, closing = generator.choice(TAGS)
+        words[first] = opening + words[first]
+        words[last] += closing
+        words.insert(generator.randrange(len(words)), generator.choice(PLACEHOLDERS))
+        pages.append(" ".join(words))
+    plain = translator.translate(lines, beam_size=arguments.beam_size)
+    results = translator.translate(pages, format="html", beam_size=arguments.beam_size)
+    whole = sum(
+        Counter(INSERTED.findall(page)) == Counter(INSERTED.findall(result.text))
+        for page, result in zip(pages, results, strict=True)
+    )
+    words = [html.unescape(INSERTED.sub("", result.text)) for result in results]
+    print(
+        f"{name}: all markup survives in {whole} of {len(pages)} lines;"
+        f" chrF {chrf(plain, references):.2f} without, {chrf(words, references):.2f} with;"
+        f" {warned(results)}"
+    )
+
+
+def scale(arguments, name):
+    """Time and peak memory for files of two sizes, each in a fresh process."""
+    for count in (10_000, 100_000) if name == "bergamot" else ():
+        with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+            seconds, peak = pool.submit(translate_lines, arguments.data, name, count).result()
+        print(f"{name}: {count:,} lines in {seconds:.1f} s, peak memory {peak / 1024:.0f} MB")
+
+
+def translate_lines(data, name, count):
+    translator, lines = load(data, name)[0], read(data, "eng")
+    names = sorted({word for line in lines for word in line.split() if word.istitle()} - {""})
+    with tempfile.TemporaryDirectory() as folder:
+        source = Path(folder, "in.txt")
+        with source.open("w", encoding="utf-8") as file:
+            for number in range(count):  # Each round differs, since repeats would cost nothing.
+                print(f"{names[number // 1000 * 7]}: {lines[number % 1000]}", file=file)
+        start = time.perf_counter()
+        translator.translate_file(source, Path(folder, "out.txt"))
+    return time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+
+
+def warned(results):
+    kinds = Counter(warning.kind.value for result in results for warning in result.warnings)
+    return "warnings: " + (
+        ", ".join(f"{count} {kind}" for kind, count in kinds.most_common()) or "none"
+    )
+
+
+def main():
+    parts = {part.__name__: part for part in (harm, markup, scale)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("parts", nargs="*", default=list(parts), help=", ".join(parts))
+    parser.add_argument("--models", nargs="+", default=["bergamot", "t5-small"])
+    parser.add_argument("--beam-size", type=int, help="default: each model's")
+    parser.add_argument("--lines", type=int, default=1000)
+    parser.add_argument("--repeats", type=int, default=3)
+    arguments = parser.parse_args()
+    for part, name in itertools.product(arguments.parts, arguments.models):
+        parts[part](arguments, name)
+
+
+if __name__ == "__main__":
+    main()

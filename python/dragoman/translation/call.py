@@ -1,0 +1,199 @@
+"""One call's options, checked once and applied to any number of texts."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Literal
+
+from dragoman._streams import Cancellation
+from dragoman.documents.document import Document
+from dragoman.documents.formats import format_named, read_document
+from dragoman.errors import InputError, TranslationError
+from dragoman.translation import assembly, pipeline
+from dragoman.translation.decoding import DecodingOptions
+from dragoman.translation.hop import Hop
+from dragoman.translation.inputs import chunks, overlapped
+from dragoman.translation.languages import parse
+from dragoman.translation.results import Translation
+from dragoman.translation.safeguards.glossary import Glossary
+from dragoman.translation.safeguards.guard import Guard, Rules
+from dragoman.translation.safeguards.passage import Passage
+from dragoman.translation.safeguards.spans import Protected, merged
+
+_NEEDING_SAFEGUARDS = ("glossary", "keep", "join_lines", "digits")
+
+
+class TranslateOptions(DecodingOptions, total=False):
+    """The keywords of `translate` and its relatives."""
+
+    source: str | None
+    target: str | None
+    target_prefix: str | Sequence[str | None] | None
+    format: str | None
+    glossary: Mapping[str, str | None] | None
+    keep: Iterable[str] | None
+    join_lines: bool
+    digits: Literal["latin", "native"] | None
+    strict: bool
+    raw: bool
+
+
+class Call:
+    def __init__(self, hops: Sequence[Hop], options: TranslateOptions, target: str | None) -> None:
+        """`target` is the language as the caller spelt it, which may be finer than the model's."""
+        self.source, self.target = hops[0].source, hops[-1].target
+        self.format = format_named(options.get("format") or "text")
+        self.strict = bool(options.get("strict"))
+        self.join_lines = bool(options.get("join_lines"))
+        self._hops, self._options, self._target = hops, options, target
+        self._raw = bool(options.get("raw"))
+        self._glossary = Glossary(options.get("glossary"), options.get("keep"))
+        if self.format != "text" and (
+            options.get("target_prefix") or options.get("n_best", 1) not in (None, 1)
+        ):
+            raise InputError("target_prefix and n_best apply only to plain text.")
+        if self._raw:
+            needing = [name for name in _NEEDING_SAFEGUARDS if options.get(name)]
+            if needing or self.format != "text":
+                raise InputError(f"{[*needing, 'format'][0]} needs the safeguards; leave out raw.")
+        self._guards = [] if self._raw else [Guard(hop, self._rules(hop)) for hop in hops]
+        hops[-1].submit([])  # Has the core check the options, even if no text reaches it.
+
+    def translate(self, texts: Sequence[str], cancellation: Cancellation) -> list[Translation]:
+        try:
+            results = self._start(texts, self._prefixes(len(texts)), cancellation)()
+        except BaseException:
+            cancellation.cancel()
+            raise
+        return [self.enforce(result) for result in results]
+
+    def iterate(self, texts: Iterable[str]) -> Iterator[Translation]:
+        """Lazily and in bounded memory. Leaves `enforce` to the caller."""
+
+        def start(chunk: list[str]) -> Callable[[], list[Translation]]:
+            for guard in self._guards:
+                guard.jobs.forget_oldest()
+            return self._start(chunk, self._prefixes(len(chunk)), Cancellation())
+
+        return overlapped(map(start, chunks(texts)))
+
+    def lines(self, lines: Iterable[str]) -> Iterator[Translation]:
+        """`iterate` for a file. Even in raw mode, line ends and blank lines go round the model."""
+        waiting: deque[str] = deque()
+
+        def texts() -> Iterator[str]:
+            for line in lines:
+                waiting.append(line)
+                if not (self._raw and line.isspace()):
+                    yield line.rstrip("\r\n")
+
+        for result in self.iterate(texts()):
+            while self._raw and waiting[0].isspace():
+                yield Translation(waiting.popleft())
+            line = waiting.popleft()
+            yield replace(result, text=result.text + line[len(line.rstrip("\r\n")) :])
+        yield from map(Translation, waiting)
+
+    def document(self, text: str, advance: Callable[[float], None]) -> Translation:
+        """One document, with reports of the share that is done. Leaves `enforce` to the caller."""
+        document = read_document(text, self.format, self._language())
+        jobs = (
+            pipeline.start(self._guards, [slot.source for slot in slots], (), Cancellation())
+            for slots in chunks(document.slots)
+        )
+        passages = []
+        for passage in overlapped(jobs):
+            passages.append(passage)
+            advance(len(passages) / len(document.slots))
+        return _filled(document, iter(passages))
+
+    def stream(self, text: str, cancellation: Cancellation) -> Generator[str, None, Translation]:
+        if self.format != "text":
+            raise InputError("Only plain text can be streamed. Use translate for a document.")
+        prefixes = self._prefixes(1)
+        if self._raw:
+            pieces = pipeline.stream_raw(self._hops, text, prefixes, cancellation)
+        else:
+            pieces = pipeline.stream(self._guards, text, prefixes, cancellation)
+
+        def enforced() -> Generator[str, None, Translation]:
+            return self.enforce((yield from pieces))
+
+        return enforced()
+
+    def enforce(self, result: Translation, place: str = "") -> Translation:
+        """Raises `TranslationError` for a result with warnings, if the call is strict."""
+        if not (self.strict and result.warnings):
+            return result
+        first, others = result.warnings[0], len(result.warnings) - 1
+        message = f"{first.message} Source: {first.segment.source[:80]!r}"
+        message += f" (and {others} more)" if others else ""
+        raise TranslationError(f"{place}: {message}" if place else message, result)
+
+    def identity(self) -> list[object]:
+        """Equal for two calls only if they translate alike."""
+        hops = [
+            (hop.model.info["fingerprint"], hop.encode("").source, hop.direction, hop.decoding)
+            for hop in self._hops
+        ]
+        rest = ("raw", "max_tokens", "target_prefix", "join_lines", "digits")
+        return [hops, self._glossary.entries(), [self._options.get(name) or None for name in rest]]
+
+    def _start(
+        self, texts: Sequence[str], prefixes: Sequence[str], cancellation: Cancellation
+    ) -> Callable[[], list[Translation]]:
+        if self._raw:
+            return pipeline.start_raw(self._hops, texts, prefixes, cancellation)
+        if self.format == "text":
+            wait = pipeline.start(self._guards, texts, prefixes, cancellation)
+            return lambda: [passage.translation() for passage in wait()]
+        documents = [read_document(text, self.format, self._language()) for text in texts]
+        sources = [slot.source for document in documents for slot in document.slots]
+        wait = pipeline.start(self._guards, sources, (), cancellation)
+
+        def fill() -> list[Translation]:
+            passages = iter(wait())
+            return [_filled(document, passages) for document in documents]
+
+        return fill
+
+    def _rules(self, hop: Hop) -> Rules:
+        is_first, is_last = hop is self._hops[0], hop is self._hops[-1]
+        return Rules(
+            self._glossary if is_first and self._glossary else None,
+            self.join_lines and self.format == "text",
+            self._options.get("digits") if is_last else None,
+            self._options.get("max_tokens") is not None,
+        )
+
+    def _prefixes(self, count: int) -> Sequence[str]:
+        prefix = self._options.get("target_prefix")
+        if prefix is None:
+            return ()
+        prefixes = [prefix] * count if isinstance(prefix, str) else prefix
+        if (
+            not isinstance(prefixes, list | tuple)
+            or len(prefixes) != count
+            or not all(isinstance(each, str | None) for each in prefixes)
+        ):
+            raise InputError("target_prefix must be a string, or a list with one for each text.")
+        return [each or "" for each in prefixes]
+
+    def _language(self) -> str | None:
+        if not (language := parse(self._target or self._hops[-1].direction.target or "")):
+            return None
+        code = "nb" if language.code == "nb" else language.base
+        return "-".join(filter(None, [code, language.region or language.script]))
+
+
+def _filled(document: Document, passages: Iterator[Passage]) -> Translation:
+    """Takes as many passages as the document has slots."""
+    parts: list[assembly.Part] = []
+    for slot, passage in zip(document.slots, passages, strict=False):
+        pieces = (str(each) if isinstance(each, Protected) else each for each in passage.pieces())
+        slot.translation = list(merged(filter(None, pieces)))
+        slot.doubtful = any(sentence.part.problems for sentence in passage.sentences)
+        parts += (sentence.part for sentence in passage.sentences)
+    return assembly.summed(str(document.content), parts)

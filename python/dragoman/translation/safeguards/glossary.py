@@ -1,0 +1,66 @@
+"""Terms with a fixed translation, and terms to keep as they are."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+
+import regex
+
+from dragoman.errors import InputError
+from dragoman.translation.markup import Role
+from dragoman.translation.results import WarningKind
+from dragoman.translation.safeguards.spans import UNSPACED, Mark, Protected
+
+_WORD = regex.compile(rf"[{UNSPACED}]|[^\W{UNSPACED}]+|\S")
+
+
+class Glossary:
+    """Matches whole words. A term in small letters matches in any case."""
+
+    def __init__(self, terms: Mapping[str, str | None] | None, keep: Iterable[str] | None) -> None:
+        if not isinstance(terms or {}, Mapping):
+            raise InputError("glossary must be a dict from each term to its translation.")
+        if isinstance(keep, str) or not isinstance(keep or [], Iterable):
+            raise InputError("keep must be a list of terms.")
+        self._entries: dict[tuple[str, ...], list[tuple[str, str | None]]] = {}
+        self._longest: dict[str, int] = {}  # In words, by first word.
+        for term, translation in [*((term, None) for term in keep or []), *(terms or {}).items()]:
+            for text in [term] if translation is None else [term, translation]:
+                if not isinstance(text, str) or len(text.strip().splitlines()) != 1:
+                    raise InputError(f"A glossary term must be one line of text, not {text!r}.")
+            words = tuple(word.casefold() for word in _WORD.findall(term))
+            entry = "".join(term.split()), translation and translation.strip()
+            self._entries.setdefault(words, []).append(entry)
+            self._longest[words[0]] = max(self._longest.get(words[0], 0), len(words))
+
+    def __bool__(self) -> bool:
+        return bool(self._entries)
+
+    def entries(self) -> list[str]:
+        return sorted(map(str, self._entries.items()))
+
+    def find(self, text: str) -> Iterator[Mark]:
+        """Every match, overlapping ones too."""
+        matches = list(_WORD.finditer(text))
+        words = [match[0].casefold() for match in matches]
+        for first, word in enumerate(words):
+            for last in range(first, min(first + self._longest.get(word, 0), len(words))):
+                if entries := self._entries.get(tuple(words[first : last + 1])):
+                    start, end = matches[first].start(), matches[last].end()
+                    if "\n" not in text[start:end] and (term := _choose(entries, text[start:end])):
+                        tag = Protected(Role.WORD, term, kind=WarningKind.TERM, readable=True)
+                        yield Mark(start, end, tag)
+
+
+def _choose(entries: list[tuple[str, str | None]], found: str) -> str | None:
+    """What to write for `found`, which differs from the entries' terms at most in case."""
+    spelling = "".join(found.split())
+    for term, translation in reversed(entries):
+        if term == spelling:
+            return translation or found
+    for term, translation in reversed(entries):
+        if found.isupper():
+            return (translation or found).upper()
+        if term.islower():
+            return translation[0].upper() + translation[1:] if translation else found
+    return None

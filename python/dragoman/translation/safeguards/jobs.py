@@ -1,0 +1,93 @@
+"""Giving requests to the model in groups, and each different one only once."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from functools import cached_property
+from itertools import islice
+from typing import Any, NamedTuple
+
+from dragoman._streams import Cancellation
+from dragoman.translation.hop import Hop, Output, Pending, Request
+from dragoman.translation.tokenizers import UNKNOWN
+
+_FIRST_GROUP = 16  # Small, so that the model starts early. Groups then double.
+_LARGEST_GROUP = 256
+_REMEMBERED = 2048  # Outputs kept from one batch to the next.
+
+_AGAINST_LOOPS: list[dict[str, Any]] = [
+    {},
+    {"no_repeat_ngram_size": 3, "repetition_penalty": 1.5},
+    {"no_repeat_ngram_size": 2, "repetition_penalty": 4.0},
+]
+
+
+class Remedy(NamedTuple):
+    """How a second try is decoded differently."""
+
+    loops: int = 0
+    """How many tries have looped."""
+    bans_unknown: bool = False
+
+
+class _Group:
+    def __init__(self) -> None:
+        self.requests: list[Request] = []
+        self.pending: Pending
+
+    @cached_property
+    def outputs(self) -> list[Output]:
+        outputs = self.pending.wait()
+        del self.pending, self.requests
+        return outputs
+
+
+class Ticket(NamedTuple):
+    group: _Group
+    number: int
+    is_repeat: bool
+
+    def output(self) -> Output:
+        """Blocks until it is there."""
+        return self.group.outputs[self.number]
+
+
+class Jobs:
+    """The requests of one call to one hop."""
+
+    def __init__(self, hop: Hop) -> None:
+        self._hop = hop
+        self._draws = bool(hop.decoding.get("temperature"))  # Then a repeat is a new draw.
+        self._asked: dict[Hashable, Ticket] = {}
+        self._open: dict[Remedy, _Group] = {}
+        self._size = _FIRST_GROUP
+
+    def ask(
+        self, text: str, request: Request, remedy: Remedy, cancellation: Cancellation
+    ) -> Ticket:
+        """Queues the request for `text`. It has surely started only after `flush`."""
+        key = text, remedy, *request.prefix
+        if not self._draws and (ticket := self._asked.get(key)):
+            return ticket._replace(is_repeat=True)
+        group = self._open.get(remedy) or self._open.setdefault(remedy, _Group())
+        ticket = self._asked[key] = Ticket(group, len(group.requests), False)
+        group.requests.append(request)
+        if len(group.requests) >= self._size:
+            self._size = min(2 * self._size, _LARGEST_GROUP)
+            self.flush(cancellation)
+        return ticket
+
+    def flush(self, cancellation: Cancellation) -> None:
+        while self._open:
+            remedy, group = self._open.popitem()
+            options = _AGAINST_LOOPS[remedy.loops]
+            unknown = self._hop.family.target_tokenizer.ids.get(UNKNOWN)
+            if remedy.bans_unknown and unknown is not None:
+                options = options | {"banned": [[unknown]]}
+            group.pending = self._hop.submit(group.requests, **options)
+            cancellation.watch(group.pending)
+
+    def forget_oldest(self) -> None:
+        """Keeps memory flat over an endless stream of batches."""
+        for key in list(islice(self._asked, max(len(self._asked) - _REMEMBERED, 0))):
+            del self._asked[key]

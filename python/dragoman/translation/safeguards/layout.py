@@ -1,0 +1,131 @@
+"""Where the sentences are, in a text that has marks in it."""
+
+from __future__ import annotations
+
+import re
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from itertools import chain
+
+from dragoman.translation.markup import Piece, Role, Tag
+from dragoman.translation.safeguards import spans
+from dragoman.translation.safeguards.spans import Mark, Protected
+from dragoman.translation.sentences import Span, cut, split_sentences
+
+# Bullets and rules, which models drop.
+_LEADING_ORNAMENT = re.compile(r"(?:[-–—*•·◦▪#>=~|♪]+\s+|[-–♪](?=[A-Z])|\d{1,3}\)\s+)+")
+_TRAILING_ORNAMENTS = "*#=~|♪"
+_WRAPPED_LINE = re.compile(r"(?<=\S)[ \t]*(?:\r\n?|\n)[ \t]*(?![-*•#>]\s|\d+[.)]\s)(?=\S)")
+_WORDS_THEN_CAPITAL = re.compile(r"(?<=\w) \w+\W*\0 +(\w)")
+
+
+class Layout:
+    """A text and its marks."""
+
+    def __init__(self, text: str, marks: list[Mark], join_lines: bool) -> None:
+        self.text = text
+        self.partners = spans.partners(marks) if marks else {}
+        self.marks = [self._settle(mark) for mark in marks]
+        self._starts = [mark.start for mark in marks]
+        # The text as the sentence splitter should see it, with every offset unchanged.
+        self._shape = _WRAPPED_LINE.sub(lambda gap: " " * len(gap[0]), text) if join_lines else text
+        self._lines = self._shape = self._shape.replace("\t", "\n")
+        if marks:
+            self._shape = "".join(self._blanked())
+
+    def sentences(self, language: str | None) -> list[Span]:
+        return split_sentences(self._shape, language)
+
+    def halves(self, span: Span) -> list[Span]:
+        """Divides a sentence, but never a mark."""
+        left, right = cut(self._shape, *span)
+        for mark in self.marks_in(left[0], left[1])[-1:]:
+            if mark.end > left[1]:
+                place = mark.start if mark.start > span[0] else mark.end
+                left, right = (span[0], place), (place, span[1])
+        return [left, right]
+
+    def core(self, span: Span) -> Span:
+        """A sentence without its ornaments, and with the outlying halves of its pairs of tags."""
+        start, end = span
+        if ornament := _LEADING_ORNAMENT.match(self._shape, start, end):
+            start = ornament.end()
+        if self._shape[end - 1] in _TRAILING_ORNAMENTS:
+            bare = self._shape[start:end].rstrip(_TRAILING_ORNAMENTS)
+            end = start + len(bare.rstrip()) if bare.endswith(" ") else end
+        if not self.partners:
+            return start, end
+        first, last = bisect_left(self._starts, start), bisect_left(self._starts, end)
+        wanted = {self.partners.get(mark.tag) for mark in self.marks[first:last]}
+        for mark in self._adjoining(range(first - 1, -1, -1), start):
+            start = mark.start if mark.tag in wanted else start
+        for mark in self._adjoining(range(last, len(self.marks)), end):
+            end = mark.end if mark.tag in wanted else end
+        return start, end
+
+    def segments(self, sentences: Sequence[Span]) -> Sequence[Span]:
+        """Sentences, widened over the tags and emoji beside them."""
+        if not self.marks:
+            return sentences
+        edges = [list(span) for span in sentences]
+        for index, (start, end) in enumerate(sentences):
+            first, last = bisect_left(self._starts, start), bisect_left(self._starts, end)
+            for mark in self._adjoining(range(first - 1, -1, -1), start):
+                if index and mark.start < edges[index - 1][1]:
+                    break
+                edges[index][0] = mark.start
+            limit = sentences[index + 1][0] if index + 1 < len(sentences) else None
+            for mark in self._adjoining(range(last, len(self.marks)), end):
+                if limit is not None and (mark.tag.role is Role.OPEN or mark.end > limit):
+                    break
+                edges[index][1] = mark.end
+        return [(start, end) for start, end in edges]
+
+    def lone_emoji(self, segments: Sequence[Span]) -> Iterator[Span]:
+        """Those that have no sentence beside them."""
+        edges = [0, *chain.from_iterable(segments), len(self.text)]
+        for start, end in zip(edges[::2], edges[1::2], strict=True):
+            yield from (mark[:2] for mark in self.marks_in(start, end) if _is_emoji(mark.tag))
+
+    def marks_in(self, start: int, end: int) -> list[Mark]:
+        return self.marks[bisect_left(self._starts, start) : bisect_left(self._starts, end)]
+
+    def pieces(self, start: int, end: int) -> list[Piece]:
+        return list(spans.between(self.text, self.marks_in(start, end), start, end))
+
+    def _adjoining(self, indices: range, position: int) -> Iterator[Mark]:
+        """The marks that lead away from a position, with only spaces between them."""
+        for index in indices:
+            mark = self.marks[index]
+            gap = slice(mark.end, position) if indices.step < 0 else slice(position, mark.start)
+            if mark.tag.role in (Role.WORD, Role.BREAK) or self._lines[gap].strip(" "):
+                return
+            yield mark
+            position = mark.start if indices.step < 0 else mark.end
+
+    def _settle(self, mark: Mark) -> Mark:
+        """In plain text, a lone `<name>` is a placeholder and no tag."""
+        tag = mark.tag
+        if isinstance(tag, Protected) and tag.role is Role.OPEN and tag not in self.partners:
+            return mark._replace(tag=Protected(Role.WORD, tag.markup))
+        return mark
+
+    def _blanked(self) -> Iterator[str]:
+        position = 0
+        for start, end, tag in self.marks:
+            yield self._shape[position:start]
+            yield self._filler(start, end, tag) * (end - start)
+            position = end
+        yield self._shape[position:]
+
+    def _filler(self, start: int, end: int, tag: Tag) -> str:
+        if _is_emoji(tag):
+            # An emoji between some words and a capital serves as a full stop.
+            around = f"{self.text[max(start - 40, 0) : start]}\0{self.text[end : end + 4]}"
+            if (match := _WORDS_THEN_CAPITAL.search(around)) and match[1].isupper():
+                return "\n"
+        return {Role.WORD: "X", Role.BREAK: "\n"}.get(tag.role, " ")
+
+
+def _is_emoji(tag: Tag) -> bool:
+    return tag.role is Role.POINT and isinstance(tag, Protected) and not tag.name

@@ -1,0 +1,11 @@
+from pathlib import Path
+
+import pytest
+
+SAMPLES = Path(__file__).with_name("samples")
+
+
+@pytest.fixture
+def sample():
+    """Gives the text of a sample document."""
+    return lambda name: (SAMPLES / name).read_text("utf-8")

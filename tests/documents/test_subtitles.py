@@ -1,0 +1,65 @@
+import io
+import re
+
+import pytest
+import srt
+import webvtt
+from dragoman import InputError
+
+
+def test_subrip_keeps_its_numbers_times_and_lines(published, sample):
+    text = sample("film.srt")
+    result = published.translate(text, format="srt").text
+    before, after = list(srt.parse(text)), list(srt.parse(result))
+    assert re.findall(r"\d+\n.*-->.*", result) == re.findall(r"\d+\n.*-->.*", text)
+    assert [cue.content.count("\n") for cue in after] == [1, 1, 0, 0, 0]
+    assert [a.content == b.content for a, b in zip(before, after, strict=True)] == [0, 0, 0, 0, 1]
+    assert re.fullmatch(r"- \w.*\?\n- \w.*<i>\w.*\w</i>\.", after[1].content)
+    assert re.match(r"\{\\an8\}.*(Bruder|irmão)", after[2].content)
+    assert re.search("Mittag|meio-dia", after[3].content)
+
+
+def test_a_sentence_is_translated_whole_across_lines_and_cues(t5_small, script, sample):
+    seen = script(lambda _: "Ja ja")
+    t5_small.translate(sample("film.srt"), format="srt")
+    assert seen == [
+        "We left the keys inside.",
+        "Where is the café?",
+        "It’s behind the church.",
+        "I told your brother that the boat would leave at noon.",
+    ]
+
+
+def test_no_cue_is_left_empty(t5_small, script, sample):
+    script(lambda _: "Ja")
+    cues = srt.parse(t5_small.translate(sample("film.srt"), format="srt").text)
+    assert [bool(cue.content.strip()) for cue in cues] == [True] * 5
+
+
+def test_webvtt_keeps_its_names_notes_and_styles(published, sample):
+    text = sample("film.vtt")
+    result = published.translate(text, format="vtt").text
+    before, after = (webvtt.from_buffer(io.StringIO(each)) for each in (text, result))
+    for old, new in zip(before, after, strict=True):
+        assert (new.identifier, new.start, new.end, new.voice) == (
+            old.identifier,
+            old.start,
+            old.end,
+            old.voice,
+        )
+        assert new.text != old.text
+    assert result.startswith(text[: text.index("We left")])
+    assert not re.search("&(?!amp;)", result)
+
+
+@pytest.mark.parametrize(
+    ("format", "text", "message"),
+    [
+        ("srt", "Just some prose.\n", "line 1 comes before"),
+        ("srt", "1\n00:00:01,000 --> 00:00:02,000\nHi\n\n2\n00:00:03,000 -> 4\nHo\n", "line 6"),
+        ("vtt", "00:01.000 --> 00:02.000\nHi\n", "WEBVTT"),
+    ],
+)
+def test_malformed_subtitles_are_refused(t5_small, format, text, message):
+    with pytest.raises(InputError, match=message):
+        t5_small.translate(text, format=format)
