@@ -1,4 +1,3 @@
-
 import numpy as np
 import pytest
 from blocks import BLOCK_TYPES, FLOAT_TYPES
@@ -126,6 +125,8 @@ def test_adapters_add_up_and_work_on_quantized_weights():
     expected = reference("tiny", "lora-llama-1.0")
     halves = logits(base, precision="float32", adapters=[(adapter, 0.5)] * 2)
     np.testing.assert_allclose(halves, expected, atol=1e-3)
+    half = logits(base, precision="float32", adapters={adapter: 0.5})
+    np.testing.assert_allclose(half, reference("tiny", "lora-llama-0.5"), atol=1e-3)
     assert relative_error(logits(base, precision="int8", adapters=[adapter]), expected) < 0.15
     assert relative_error(reference("tiny", "llama-3"), expected) > 0.3
 

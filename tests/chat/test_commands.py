@@ -31,9 +31,10 @@ def test_one_message_with_reasoning_kept_out_of_the_output(folder, capsys):
     assert (output, notes.strip()) == ("Four\n", "hmm")
 
 
-def test_piped_lines_are_turns_of_a_saved_chat(folder, tmp_path, capsys, monkeypatch):
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_piped_lines_are_turns_of_a_saved_chat(encoding, folder, tmp_path, capsys, monkeypatch):
     session = str(tmp_path / "chat")
-    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(b"\xef\xbb\xbfA?\r\n\r\nB?")))
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO("A?\r\n\r\nB?".encode(encoding))))
     assert main(["chat", folder, "--session", session, "--system", "Agree."]) == 0
     assert main(["chat", folder, "--session", session, "--max-tokens", "1", "C?"]) == 0
     output, notes = capsys.readouterr()

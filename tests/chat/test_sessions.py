@@ -248,6 +248,16 @@ def test_trimming_drops_whole_old_turns_and_reports_them(scripted):
     assert [each["content"] for each in everything[::4]] == [f"Question {n}?" for n in range(10)]
 
 
+def test_stateless_trimming_leaves_the_callers_messages_alone(tiny_folder):
+    turns = [("user", "a" * 300), ("assistant", "b"), ("developer", "Stay."), ("user", "c")]
+    messages = [{"role": role, "content": text} for role, text in turns]
+    with ChatModel(tiny_folder, context_size=256) as model:
+        for given in (messages, iter(messages)):
+            reply = model.chat(given, trim=True, **LETTERS)
+            assert reply.trimmed == messages[:2]
+            assert reply.tokens == model.chat(messages[2:], **LETTERS).tokens
+
+
 def test_a_session_closes_only_its_own_model(tiny):
     with ChatSession(tiny, threads=None):
         pass

@@ -193,6 +193,10 @@ def test_spaces_around_added_tokens_follow_the_library(scheme, tmp_path):
             assert model.tokenize(text) == library.encode(text).ids, text
         # Not even merges lead to a control token.
         assert model.tokenize("<s>", control_tokens=False) == [4, 9, 8]
+        # The space that starts a word continues a text, but is no part of a reply.
+        words = {"max_tokens": 2, "logit_bias": {pieces.index("▁a"): 100}}
+        assert model.complete("a", **words).content == " a a"
+        assert model.chat(user("a"), **words).content == "a a"
 
 
 def test_caller_text_never_becomes_a_control_token(smollm2):
@@ -279,6 +283,7 @@ def test_bad_text_and_ids_are_refused(tiny):
         (tiny.logits, [-1], "-1"),
         (tiny.logits, [1.5], "token ids"),
         (tiny.complete, None, "token ids"),
+        (tiny.complete, b"text", "Decode"),
     ]:
         with pytest.raises(InputError, match=cause):
             call(bad)

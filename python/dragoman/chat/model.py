@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -192,6 +192,8 @@ class ChatModel:
         return self._own_tokenizer
 
     def _checked_ids(self, ids: Iterable[int]) -> list[int]:
+        if isinstance(ids, bytes | bytearray):
+            raise InputError("Bytes are neither text nor token ids. Decode them first.")
         try:
             checked = list(map(operator.index, ids))
         except TypeError as error:
@@ -219,6 +221,8 @@ class ChatModel:
         def prepare(messages: Sequence[Message]) -> Prompt:
             return self.template.prepare(messages, tools, **prompt_options)
 
+        if isinstance(messages, Iterator):  # Trimming reads them more than once.
+            messages = list(messages)
         prompt = prepare(messages)
         dropped: list[Message] = []
         if options.get("trim"):

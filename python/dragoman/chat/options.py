@@ -14,8 +14,10 @@ from dragoman.templates import ChatTemplate, OutputOptions, PromptOptions
 if TYPE_CHECKING:
     from dragoman import _native
 
-Adapter: TypeAlias = ModelName | tuple[ModelName, float]
-"""A LoRA adapter, as a PEFT folder, Hugging Face id or GGUF file, and optionally its scale."""
+Adapters: TypeAlias = (
+    ModelName | Sequence[ModelName | tuple[ModelName, float]] | Mapping[ModelName, float]
+)
+"""LoRA adapters, each a PEFT folder, Hugging Face id or GGUF file, optionally with its scale."""
 
 
 class LoadOptions(TypedDict, total=False):
@@ -27,7 +29,7 @@ class LoadOptions(TypedDict, total=False):
     context_size: int | None
     cache_bits: Literal[8, 16] | None
     cache_bytes: int | None
-    adapters: Sequence[Adapter] | None
+    adapters: Adapters | None
     template: ChatTemplate | str | None
 
 
@@ -88,9 +90,11 @@ def pick(options: Mapping[str, Any], names: Collection[str]) -> dict[str, Any]:
     return {name: value for name, value in options.items() if name in names and value is not None}
 
 
-def find_adapters(adapters: Sequence[Adapter] | ModelName) -> list[tuple[str, float]]:
+def find_adapters(adapters: Adapters) -> list[tuple[str, float]]:
     """Each adapter's place on this machine, and its scale."""
     listed = [adapters] if isinstance(adapters, str | os.PathLike) else adapters
+    if isinstance(listed, Mapping):
+        listed = list(listed.items())
     try:
         pairs = [each if isinstance(each, tuple | list) else (each, 1.0) for each in listed]
         scaled = [(name, float(scale)) for name, scale in pairs]

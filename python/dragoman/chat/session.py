@@ -40,11 +40,11 @@ class ChatSession:
         model: ModelName | ChatModel,
         system: str | None = None,
         tools: Tools | None = None,
-        messages: Iterable[Message] = (),
+        messages: Iterable[Message] | None = None,
         **options: Unpack[SessionOptions],
     ) -> None:
         check_names(options, SessionOptions.__optional_keys__)
-        history = copy.deepcopy(list(messages))
+        history = copy.deepcopy(list(messages or ()))
         if not all(isinstance(message, dict) for message in history):
             raise InputError('messages is a list of dicts, each with a "role" and "content".')
         if system is not None:

@@ -5,11 +5,14 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
+from io import BufferedIOBase, TextIOWrapper
 from pathlib import Path
+from typing import cast
 
 from dragoman.chat.options import SessionOptions, pick
 from dragoman.chat.session import ChatSession
 from dragoman.cli import add_load_options
+from dragoman.documents.reading import read_lines
 from dragoman.errors import InputError
 
 _DIM, _PLAIN = "\x1b[2m", "\x1b[22m"
@@ -44,6 +47,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     interactive = arguments.message is None and sys.stdin.isatty()
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
     with _open(arguments) as chat:
         for message in _typed() if interactive else _given(arguments.message):
             try:
@@ -75,12 +80,8 @@ def _given(message: str | None) -> Iterator[str]:
     if message is not None:
         yield message
         return
-    try:
-        for line in sys.stdin.buffer:
-            if (text := line.decode("utf-8-sig").rstrip("\r\n")).strip():
-                yield text
-    except UnicodeDecodeError as error:
-        raise InputError("Standard input is not UTF-8. Save or convert it as UTF-8.") from error
+    for lines in read_lines(cast("BufferedIOBase", sys.stdin.buffer), None, None):
+        yield from (line.rstrip("\r\n") for line in lines if line.strip())
 
 
 def _typed() -> Iterator[str]:
