@@ -62,7 +62,11 @@ def test_every_template_takes_the_schemas_that_people_write(data):
     rows = [row["schema"] for row in schema_rows(data) if row["schema"].get("type") == "object"]
     tools = [{"name": f"tool{n}", "parameters": row} for n, row in enumerate(rows)]
     for name in chat_templates(data):
-        assert f"tool{len(tools) - 1}" in template(data, name).render(HELLO, tools), name
+        chat = template(data, name)
+        # Some formats have no grammar for some of these schemas, but the generic one has.
+        generic = chat.format == "generic"
+        text = chat.prepare(HELLO, tools).text if generic else chat.render(HELLO, tools)
+        assert f"tool{len(tools) - 1}" in text, name
 
 
 def test_text_before_a_call_is_kept_where_the_template_has_room(data):
