@@ -7,7 +7,7 @@ import argparse
 from pathlib import Path
 
 from dragoman import Translator
-from sacrebleu import corpus_chrf
+from speed import corpus
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("data", type=Path)
@@ -16,11 +16,11 @@ arguments = parser.parse_args()
 
 
 def lines(name, count):
-    return (arguments.data / name).read_text(encoding="utf-8").split("\n")[:count]
+    return corpus.lines(arguments.data / name, count)
 
 
 def chrf(results, name):
-    return corpus_chrf(list(map(str, results)), [lines(name, len(results))]).score
+    return corpus.chrf(results, arguments.data / name)
 
 
 for precision in arguments.precisions:

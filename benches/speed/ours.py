@@ -1,0 +1,85 @@
+"""Dragoman's side, through its public interface. Each function needs a fresh process."""
+
+import random
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from dragoman import ChatModel, Translator
+
+from speed.process import peak_memory, timed, timed_translation
+
+_AFTER_IMPORT = peak_memory()
+
+
+def translate(model, pair, lines, singly, load, options):
+    with Translator(model, *pair, **load) as translator:
+        results, seconds = timed_translation(
+            lambda texts: translator.translate(texts, **options), lines, singly
+        )
+        segments = [segment for result in results for segment in result.segments]
+        return {
+            "seconds": seconds,
+            "texts": [result.text for result in results],
+            # Peers do not count the end token.
+            "tokens": sum(max(len(segment.tokens) - 1, 0) for segment in segments),
+            "source_tokens": sum(len(segment.source_tokens) for segment in segments),
+            "segments": len(segments),
+            "memory": peak_memory(),
+        }
+
+
+def read_prompt(model, tokens, repeats, threads):
+    with ChatModel(model, threads=threads) as chat:
+        seconds = [
+            timed(continue_ids, chat, random_ids(chat, tokens, seed), 1)[1]
+            for seed in range(repeats + 1)
+        ]
+        return _measured(chat, tokens * repeats / sum(seconds[1:]))
+
+
+def generate(model, depth, tokens, chats, threads):
+    """The total rate of simultaneous chats whose prompts of `depth` tokens are already cached."""
+    with ChatModel(model, threads=threads) as chat, ThreadPoolExecutor(chats) as pool:
+        prompts = [random_ids(chat, depth + 1, seed) for seed in range(chats)]
+
+        def continue_all(count):
+            return list(pool.map(lambda prompt: continue_ids(chat, prompt, count), prompts))
+
+        continue_all(1)
+        replies, seconds = timed(continue_all, tokens)
+        return _measured(chat, sum(len(reply.tokens) for reply in replies) / seconds)
+
+
+def answer(model, warm_up, requests, threads):
+    """Greedy replies to chat requests, one after the other."""
+    with ChatModel(model, threads=threads) as chat:
+        chat.chat(**warm_up, temperature=0)
+        replies, seconds = timed(lambda: [chat.chat(**each, temperature=0) for each in requests])
+        texts = [reply.raw_text for reply in replies]
+        return _measured(chat, sum(map(len, texts)) / seconds) | {
+            "texts": texts,
+            "tokens": sum(len(reply.tokens) for reply in replies),
+            "prompt_seconds": sum(reply.usage.prompt_seconds for reply in replies),
+            "seconds": seconds,
+        }
+
+
+def perplexities(binary, file, text, threads):
+    """Ours and llama.cpp's."""
+    import perplexity
+
+    own = perplexity.ours(file, Path(text), threads=threads)
+    return own, perplexity.theirs(binary, file, text, threads)
+
+
+def random_ids(chat, count, seed):
+    """Prompts of different seeds share no prefix that the cache could serve."""
+    return random.Random(seed).choices(range(100, chat.info["vocabulary_size"]), k=count)
+
+
+def continue_ids(chat, ids, count, **options):
+    return chat.complete(ids, max_tokens=count, ignore_eos=True, speculate=False, **options)
+
+
+def _measured(chat, rate):
+    return {"rate": rate, "memory": peak_memory() - _AFTER_IMPORT, "info": chat.info}

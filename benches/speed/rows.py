@@ -1,0 +1,271 @@
+"""The work of each row, its peers with their settings, and its useful arithmetic and traffic.
+
+A measurement is a dict with `rate` and `memory`. Ours may also have `multiplies` or `bytes`: what
+the work needs per second, to be held against the machine's limit.
+"""
+
+from dataclasses import dataclass, field
+from functools import cache, partial
+
+from speed import corpus, requests
+from speed.process import call
+from speed.shapes import SHAPES, TRANSLATION_SHAPES
+
+FIXED_LENGTH = 32
+
+
+@dataclass(frozen=True)
+class Row:
+    number: str
+    title: str
+    target: float
+
+    def variants(self, setting):
+        """Other ways to run our side, which are shown but not held to the target."""
+        return {}
+
+    def quality(self, setting):
+        """A slower check of the quality floor."""
+        return {}
+
+
+@dataclass(frozen=True)
+class TranslationRow(Row):
+    model: str
+    lines: int
+    beam_size: int = 1
+    singly: bool = False
+    options: dict = field(default_factory=dict)
+
+    @property
+    def unit(self):
+        return "sentences/s" if self.model == "bergamot" else "tok/s"
+
+    def ours(self, setting, precision="auto", **overrides):
+        measured = call(
+            "ours.translate",
+            **setting.translation_model(self.model),
+            **self._input(setting),
+            load={"threads": setting.threads, "precision": precision},
+            options={"beam_size": self.beam_size} | self.options | overrides,
+        )
+        shape = TRANSLATION_SHAPES[self.model]
+        steps = measured["tokens"] + measured["segments"]
+        if self.singly:
+            need = {"bytes": shape.bytes_read(measured["segments"], steps)}
+        else:
+            need = {
+                "multiplies": shape.multiplies(measured["source_tokens"], steps * self.beam_size)
+            }
+        per_second = {name: amount / measured["seconds"] for name, amount in need.items()}
+        return self._rated(setting, measured) | per_second
+
+    def variants(self, setting):
+        if "early_stopping" not in self.options:
+            return {}
+        return {"default stopping rule": partial(self.ours, setting, early_stopping=None)}
+
+    def peers(self, setting):
+        """By name, each with its plausible settings, the likeliest first."""
+        cores = setting.threads
+        if self.model == "bergamot":
+            trials = (
+                [(1, 1024), (cores, 1024)]
+                if self.singly
+                else [(cores, 1024), (cores, 512), (cores, 2048)]
+            )
+            settings = {
+                f"{workers} workers, batches of {words} words": partial(
+                    self._bergamot, setting, workers, words
+                )
+                for workers, words in trials
+            }
+            return {"Bergamot": settings} if setting.bergamot else {}
+        trials = [(cores, 1, 32), (cores, 1, 16), (cores, 1, 64), (1, cores, 32)]
+        settings = {
+            f"{workers} workers x {threads} threads, batches of {batch}": partial(
+                self._ctranslate2, setting, workers, threads, batch
+            )
+            for workers, threads, batch in ([(1, cores, 1), (1, 1, 1)] if self.singly else trials)
+        }
+        return {"CTranslate2": settings} if setting.ctranslate2 else {}
+
+    def quality(self, setting):
+        return (
+            {} if self.model == "opus" else {"float32_chrf": self.ours(setting, "float32")["chrf"]}
+        )
+
+    def _input(self, setting):
+        language = "zho-CN" if self.model == "opus" else "eng"
+        return {"lines": setting.lines(language, self.lines), "singly": self.singly}
+
+    def _ctranslate2(self, setting, workers, threads, batch):
+        options = {"beam_size": self.beam_size, "max_batch_size": batch}
+        if self.model == "opus":
+            options |= {"min_decoding_length": FIXED_LENGTH, "max_decoding_length": FIXED_LENGTH}
+        measured = call(
+            "peer_ctranslate2.translate",
+            python=setting.ctranslate2,
+            model=setting.ctranslate2_model(self.model),
+            prefix="translate English to German: " if self.model == "t5" else "",
+            **self._input(setting),
+            workers=workers,
+            threads=threads,
+            options=options,
+        )
+        return self._rated(setting, measured)
+
+    def _bergamot(self, setting, workers, batch_words):
+        measured = call(
+            "peer_bergamot.translate",
+            python=setting.bergamot,
+            model=setting.translation_model(self.model)["model"],
+            **self._input(setting),
+            workers=workers,
+            batch_words=batch_words,
+        )
+        return self._rated(setting, measured)
+
+    def _rated(self, setting, measured):
+        texts = measured.pop("texts")
+        if (
+            self.model == "opus"
+        ):  # The last of our steps writes the end token, which is not counted.
+            return measured | {"rate": len(texts) * FIXED_LENGTH / measured["seconds"]}
+        count, language = (measured["tokens"], "deu") if self.model == "t5" else (len(texts), "por")
+        score = corpus.chrf(texts, setting.data / f"mt/{language}.txt")
+        return measured | {"rate": count / measured["seconds"], "chrf": score}
+
+
+@dataclass(frozen=True)
+class GgufRow(Row):
+    """Subclasses name the `function` that both sides have, and give its `work`."""
+
+    model: str
+    file_type: str
+    unit = "tok/s"
+
+    def ours(self, setting):
+        work = self.work(setting)
+        measured = call(f"ours.{self.function}", **work, threads=setting.threads)
+        return measured | self.need(work, measured.pop("info"), measured["rate"])
+
+    def peers(self, setting):
+        return {
+            llama.name: {
+                f"flash attention {'on' if flash else 'off'}": partial(
+                    getattr(llama, self.function), **self.work(setting), flash=flash
+                )
+                for flash in (True, False)
+            }
+            for llama in setting.llamas()
+        }
+
+    def quality(self, setting):
+        if self.model != "smollm2":  # Random weights have no quality to keep.
+            return {}
+        own, peer = _perplexities(setting, setting.gguf(self.model, self.file_type))
+        return {"perplexity": own, "peer_perplexity": peer}
+
+    def work(self, setting):
+        return {"model": setting.gguf(self.model, self.file_type)}
+
+    def need(self, work, info, rate):
+        return {}
+
+
+@dataclass(frozen=True)
+class PromptRow(GgufRow):
+    tokens: int = 512
+    repeats: int = 1
+    function = "read_prompt"
+
+    def work(self, setting):
+        return super().work(setting) | {
+            "tokens": setting.scaled(self.tokens),
+            "repeats": self.repeats,
+        }
+
+    def need(self, work, info, rate):
+        return {"multiplies": rate * SHAPES[self.model].multiplies(work["tokens"] / 2)}
+
+
+@dataclass(frozen=True)
+class GenerationRow(GgufRow):
+    tokens: int = 128
+    depth: int = 0
+    chats: int = 1
+    function = "generate"
+
+    def work(self, setting):
+        depth = self.depth and setting.scaled(self.depth)
+        sizes = {"depth": depth, "tokens": setting.scaled(self.tokens), "chats": self.chats}
+        return super().work(setting) | sizes
+
+    def need(self, work, info, rate):
+        shape, position = SHAPES[self.model], work["depth"] + work["tokens"] / 2
+        cache = shape.cached_values(position) * info["cache_bits"] / 8
+        output_layer = shape.width * info["vocabulary_size"]
+        return {
+            "bytes": rate * (info["weight_bytes"] / self.chats + cache),
+            "multiplies": rate * (shape.multiplies(position) + output_layer),
+        }
+
+
+@dataclass(frozen=True)
+class ReplyRow(GgufRow):
+    """Whole requests, prompts included. The sides may spell a reply with different tokens."""
+
+    task: str
+    unit = "characters/s"
+    function = "answer"
+
+    def work(self, setting):
+        warm_up, *timed = getattr(requests, self.task)(setting)
+        return super().work(setting) | {"warm_up": warm_up, "requests": timed}
+
+    def peers(self, setting):
+        drafting = (
+            "--spec-type ngram-simple --spec-ngram-simple-size-n 3 --spec-ngram-simple-size-m"
+        )
+        trials = ["-fa on", "-fa off", f"-fa on {drafting} 8", f"-fa on {drafting} 24"]
+        return {
+            llama.name: {
+                flags: partial(llama.answer, **self.work(setting), flags=flags.split())
+                for flags in trials
+            }
+            for llama in setting.llamas()
+            if not llama.is_fork
+        }
+
+
+@cache
+def _perplexities(setting, file):
+    binary, text = setting.need("llama_cpp") / "llama-perplexity", setting.data / "mt/eng.txt"
+    return call("ours.perplexities", binary=binary, file=file, text=text, threads=setting.threads)
+
+
+# Random weights would set off every safeguard, so that row alone runs without them.
+_FIXED = {"raw": True, "min_tokens": FIXED_LENGTH, "max_tokens": FIXED_LENGTH}
+
+ROWS = [
+    TranslationRow("1", "T5-small, batch, greedy", 2, "t5", 500),
+    # CTranslate2 stops once it has as many finished hypotheses as beams.
+    TranslationRow(
+        "2", "T5-small, batch, beam 4", 2, "t5", 500, 4, options={"early_stopping": True}
+    ),
+    TranslationRow("3", "T5-small, one sentence a call", 4, "t5", 100, singly=True),
+    TranslationRow("4", "OPUS-MT base shape, beam 4", 2, "opus", 500, 4, options=_FIXED),
+    TranslationRow("5", "Bergamot tiny, batch", 2, "bergamot", 1997),
+    TranslationRow("6", "Bergamot tiny, one sentence a call", 3, "bergamot", 300, singly=True),
+    PromptRow("7", "1B Q4_K_M, prompt", 2, "1b", "Q4_K_M"),
+    GenerationRow("8", "1B Q4_K_M, generation", 2, "1b", "Q4_K_M"),
+    PromptRow("9a", "1B Q8_0, prompt", 2, "1b", "Q8_0"),
+    GenerationRow("9b", "1B Q8_0, generation", 2, "1b", "Q8_0"),
+    PromptRow("10a", "SmolLM2 Q8_0, prompt", 2, "smollm2", "Q8_0", repeats=3),
+    GenerationRow("10b", "SmolLM2 Q8_0, generation", 2, "smollm2", "Q8_0"),
+    GenerationRow("11", "SmolLM2 Q8_0, after 4,096 tokens", 4, "smollm2", "Q8_0", depth=4096),
+    GenerationRow("12", "1B Q4_K_M, 8 chats at once", 3, "1b", "Q4_K_M", 64, depth=32, chats=8),
+    ReplyRow("13a", "SmolLM2 Q8_0, schema-bound reply", 3, "smollm2", "Q8_0", "extraction"),
+    ReplyRow("13b", "SmolLM2 Q8_0, rewriting a text", 3, "smollm2", "Q8_0", "rewriting"),
+]
