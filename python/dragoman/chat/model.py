@@ -237,7 +237,8 @@ class ChatModel:
 
         generation = self._start(prompt, None, options, cancellation, self._spelled_ends)
         generation.trimmed = dropped
-        generation.padding = " " if self._tokenizer.adds_space else ""
+        if self._tokenizer.adds_space and (prompt.grammar is None or prompt.triggers):
+            generation.padding = " "
         return generation
 
     @cached_property
