@@ -241,6 +241,7 @@ def test_embeddings(tiny):
     assert (vectors.shape, vectors.dtype) == ((3, 32), np.float32)
     np.testing.assert_allclose(np.linalg.norm(vectors, axis=1), 1, rtol=1e-5)
     np.testing.assert_array_equal(vectors, [tiny.embed(text) for text in texts])
+    np.testing.assert_array_equal(vectors, asyncio.run(tiny.aembed(texts)))
     assert tiny.embed([]).shape == (0, 32)
     with pytest.raises(InputError, match="empty"):
         tiny.embed([""])

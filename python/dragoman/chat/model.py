@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 from dragoman import _native
 from dragoman._hub import ModelName, locate
@@ -17,6 +17,7 @@ from dragoman.chat.options import (
     ChatOptions,
     CompletionOptions,
     LoadOptions,
+    Pooling,
     SamplingOptions,
     check_names,
     decoding,
@@ -45,10 +46,10 @@ class ChatModel:
         files = locate(model)
         if _native.inspect(files.path)["has_encoder"]:
             raise ModelError(f"{files.name} is a translation model. Open it with Translator.")
+        self.name = files.name
+        self._recipe = partial(type(self), model, **load)
         if "adapters" in load:
             load["adapters"] = find_adapters(load["adapters"])
-        self.name = files.name
-        self._recipe = partial(ChatModel, files.path, **load)
 
         checkpoint = Checkpoint(files)
         self._own_tokenizer = checkpoint.tokenizer
@@ -141,29 +142,15 @@ class ChatModel:
         return self._core.evaluate([{"prompt": self._checked_ids(ids)}], "logits").wait()[0].values
 
     def embed(
-        self,
-        texts: str | Iterable[str],
-        *,
-        pooling: Literal["mean", "last"] = "mean",
-        normalize: bool = True,
+        self, texts: str | Iterable[str], *, pooling: Pooling = "mean", normalize: bool = True
     ) -> NDArray[np.float32]:
         """The pooled final states: a vector for a string, and a row for each text of a list."""
-        import numpy as np
+        return self._embed(texts, pooling, normalize, Cancellation())
 
-        if isinstance(texts, str):
-            return self.embed([texts], pooling=pooling, normalize=normalize).reshape(-1)
-        if pooling not in ("mean", "last"):
-            raise InputError(f'pooling is "mean" or "last", not {pooling!r}.')
-        before, after = self._tokenizer.prefix, self._tokenizer.suffix
-        inputs: list[_native.Input] = [
-            {"prompt": before + self.tokenize(text, control_tokens=False) + after} for text in texts
-        ]
-        job = self._core.evaluate(inputs, "mean_state" if pooling == "mean" else "last_state")
-        rows = [outcome.values for outcome in job.wait()]
-        vectors = np.array(rows, np.float32).reshape(len(rows), self._info["width"])
-        if normalize:
-            vectors /= np.linalg.norm(vectors, axis=1, keepdims=True).clip(min=1e-12)
-        return vectors
+    async def aembed(
+        self, texts: str | Iterable[str], *, pooling: Pooling = "mean", normalize: bool = True
+    ) -> NDArray[np.float32]:
+        return await run_async(partial(self._embed, texts, pooling, normalize))
 
     def close(self) -> None:
         """Cancels all calls and frees the weights."""
@@ -176,8 +163,8 @@ class ChatModel:
         self.close()
 
     def __reduce__(self) -> tuple[object, ...]:
-        """A pickle holds the path and the options, and loads the weights again."""
-        return self._recipe, (), {"name": self.name}
+        """A pickle holds the model's name and options, and loads the weights again."""
+        return self._recipe, ()
 
     def __repr__(self) -> str:
         return f"ChatModel({self.name!r})"
@@ -203,6 +190,26 @@ class ChatModel:
             stray = next(id for id in checked if not 0 <= id < size)
             raise InputError(f"{stray} is no token of {self.name}, whose ids are 0 to {size - 1}.")
         return checked
+
+    def _embed(
+        self, texts: str | Iterable[str], pooling: Pooling, normalize: bool, stop: Cancellation
+    ) -> NDArray[np.float32]:
+        import numpy as np
+
+        if pooling not in ("mean", "last"):
+            raise InputError(f'pooling is "mean" or "last", not {pooling!r}.')
+        before, after = self._tokenizer.prefix, self._tokenizer.suffix
+        inputs: list[_native.Input] = [
+            {"prompt": before + self.tokenize(text, control_tokens=False) + after}
+            for text in ([texts] if isinstance(texts, str) else texts)
+        ]
+        job = self._core.evaluate(inputs, "mean_state" if pooling == "mean" else "last_state")
+        stop.watch(job)
+        rows = [outcome.values for outcome in job.wait()]
+        vectors = np.array(rows, np.float32).reshape(len(rows), self._info["width"])
+        if normalize:
+            vectors /= np.linalg.norm(vectors, axis=1, keepdims=True).clip(min=1e-12)
+        return vectors.reshape(-1) if isinstance(texts, str) else vectors
 
     def _cannot_fit(self, prompt: Prompt) -> bool:
         """Known from the length alone, without the time and memory that tokenizing takes."""

@@ -14,6 +14,7 @@ from dragoman.templates import ChatTemplate, OutputOptions, PromptOptions
 if TYPE_CHECKING:
     from dragoman import _native
 
+Pooling: TypeAlias = Literal["mean", "last"]
 Adapters: TypeAlias = (
     ModelName | Sequence[ModelName | tuple[ModelName, float]] | Mapping[ModelName, float]
 )
