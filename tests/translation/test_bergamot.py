@@ -81,6 +81,12 @@ def test_a_bergamot_model_finds_its_files_among_those_of_others(
     assert Translator(weights).translate(SENTENCES) == bergamot.translate(SENTENCES)
 
 
+def test_a_file_that_is_no_model_is_not_taken_for_one(tmp_path):
+    (tmp_path / "notes.txt").write_text("Buy milk, and some more bread.")
+    with pytest.raises(ModelError, match="neither a GGUF nor a Marian file"):
+        Translator(tmp_path / "notes.txt")
+
+
 def test_the_shortlist_can_be_left_out(bergamot, bergamot_folder):
     full, short = (
         Translator(bergamot_folder, shortlist=False).translate(SENTENCES[0]),

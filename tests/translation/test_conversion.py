@@ -1,5 +1,3 @@
-import json
-
 import gguf
 import pytest
 from dragoman import InputError, ModelError, Translator, convert
@@ -46,13 +44,14 @@ def test_the_file_is_standard_gguf_with_only_the_side_files_in_use(checkpoint, t
     }
     assert set(files) == {"config.json", "spiece.model", "tokenizer_config.json", "translator.json"}
     assert files["spiece.model"] == (checkpoint("t5") / "spiece.model").read_bytes()
-    assert json.loads(files["translator.json"])["version"] == 1
+    assert reader.fields["dragoman.version"].contents() == 1
 
 
 def test_a_later_version_of_the_format_is_refused(checkpoint, tmp_path):
     file = convert(checkpoint("t5"), tmp_path / "t5.gguf")
-    file.write_bytes(file.read_bytes().replace(b'{"version": 1,', b'{"version": 2,'))
-    with pytest.raises(ModelError, match=r"version 2.*Upgrade"):
+    field = b"dragoman.version\4\0\0\0"
+    file.write_bytes(file.read_bytes().replace(field + b"\1", field + b"\2"))
+    with pytest.raises(ModelError, match=r"version 2.*upgrade"):
         Translator(file)
 
 

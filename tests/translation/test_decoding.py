@@ -47,6 +47,11 @@ def test_sampling_gives_n_best_different_draws(exact):
     assert exact("marian").translate(SENTENCE, **options) == result
 
 
+def test_neutral_sampling_options_leave_the_search_alone(exact):
+    result = exact("marian").translate(SENTENCE, raw=True, top_k=0, top_p=1.0, seed=1)
+    assert result == exact("marian").translate(SENTENCE, raw=True)
+
+
 def test_n_best_widens_the_default_beam(exact):
     result = exact("marian").translate(SENTENCE, raw=True, n_best=7, max_tokens=20)
     assert result == exact("marian").translate(

@@ -8,7 +8,7 @@ from pathlib import Path
 from dragoman._files import replacing
 from dragoman._hub import ModelFiles, ModelName, locate
 from dragoman.errors import InputError
-from dragoman.translation.families import FORMAT_VERSION, MANIFEST, marian_binary_name, open_family
+from dragoman.translation.families import MANIFEST, marian_binary_name, open_family
 from dragoman.translation.families.marian import Bergamot
 
 BLOCK_TYPES = ("Q8_0", "Q4_0", "F16")
@@ -46,7 +46,7 @@ def convert(model: ModelName, output: str | os.PathLike[str], type: str = "Q8_0"
     if isinstance(family, Bergamot) and family.shortlist:
         files.read(family.shortlist)
     _native.Model(files.path).close()  # Only loading shows whether the tensors fit the config.
-    manifest = {"version": FORMAT_VERSION, "marian_binary": marian_binary_name(files)}
+    manifest = {"marian_binary": marian_binary_name(files)}
     files.used.setdefault(MANIFEST, json.dumps(manifest).encode())
     with replacing(output) as temporary:
         _native.convert(files.path, temporary, block_type, files.used)

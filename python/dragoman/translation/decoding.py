@@ -74,7 +74,7 @@ def overlay(defaults: Mapping[str, Any], options: Mapping[str, Any]) -> dict[str
         if not isinstance(given["banned"], list | tuple):
             raise InputError("banned must be a list of lists of token ids.")
         decoding["banned"] = [*defaults["banned"], *given["banned"]]
-    if "temperature" not in decoding and (given.get("top_k") or "top_p" in given):
+    if "temperature" not in decoding and (given.get("top_k") or given.get("top_p", 1) != 1):
         decoding["temperature"] = 1.0
     if "beam_size" not in given:
         widest = max(decoding["beam_size"], decoding.get("n_best", 1))

@@ -9,12 +9,13 @@ from dragoman.translation.families.marian import Bergamot, Marian
 from dragoman.translation.families.t5 import T5
 
 MANIFEST = "translator.json"
-"""In a converted file: its version, and what the original weights were called."""
-FORMAT_VERSION = 1
+"""In a converted file: what a Marian binary was called, since its name gives the direction."""
 
 
 def open_family(files: ModelFiles, source_prefix: str | None = None) -> Family:
     """Recognizes a model by its side files, and reads its tokenizers."""
+    from dragoman import _native
+
     manifest = files.json(MANIFEST)
     if files.is_gguf and not manifest:
         architecture = files.metadata.get("general.architecture")
@@ -22,11 +23,8 @@ def open_family(files: ModelFiles, source_prefix: str | None = None) -> Family:
             f"{files.name} ({architecture}) was not written by `dragoman convert`. Open a chat "
             "model with ChatSession; convert a translation model from its original checkpoint."
         )
-    if manifest and manifest.get("version") != FORMAT_VERSION:
-        raise ModelError(
-            f"{files.name} has format version {manifest.get('version')}, and this Dragoman reads "
-            f"{FORMAT_VERSION}. Upgrade Dragoman, or convert the model again."
-        )
+    if files.is_gguf:
+        _native.inspect(files.path)  # Refuses a later format before its side files are misread.
     marian_binary = manifest.get("marian_binary") if manifest else marian_binary_name(files)
     try:
         if marian_binary:

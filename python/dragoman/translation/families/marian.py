@@ -68,6 +68,9 @@ class Bergamot(Family):
         elif name := next(filter(None, shared), None):
             self.source_tokenizer = self.target_tokenizer = SentencePiece(files, name)
         else:
+            from dragoman import _native
+
+            _native.inspect(files.path)  # Says so if the file is no model at all.
             raise ModelError(
                 f"{files.name} has no vocabulary beside it. A Bergamot model needs vocab.xxyy.spm, "
                 "or srcvocab.xxyy.spm and trgvocab.xxyy.spm, in the folder of its weights."
