@@ -2,9 +2,15 @@
 
 
 def lines(path, count):
-    """The first lines of a file, which starts again if it has too few."""
-    found = path.read_text(encoding="utf-8").removesuffix("\n").split("\n")
-    return [found[index % len(found)] for index in range(count)]
+    return path.read_text(encoding="utf-8").removesuffix("\n").split("\n")[:count]
+
+
+def spliced(sentences, count):
+    """Any number of sentences, each the halves of two others. A repeated one would cost nothing."""
+    words = [sentence.split() for sentence in sentences]
+    pairs = (divmod(index, len(words)) for index in range(count))
+    halves = ((words[index], words[(index + shift) % len(words)]) for shift, index in pairs)
+    return [" ".join(left[: len(left) // 2] + right[len(right) // 2 :]) for left, right in halves]
 
 
 def chrf(translations, reference_file):

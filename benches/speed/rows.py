@@ -256,7 +256,7 @@ ROWS = [
     ),
     TranslationRow("3", "T5-small, one sentence a call", 4, "t5", 100, singly=True),
     TranslationRow("4", "OPUS-MT base shape, beam 4", 2, "opus", 500, 4, options=_FIXED),
-    TranslationRow("5", "Bergamot tiny, batch", 2, "bergamot", 1997),
+    TranslationRow("5", "Bergamot tiny, batch", 2, "bergamot", 1000),
     TranslationRow("6", "Bergamot tiny, one sentence a call", 3, "bergamot", 300, singly=True),
     PromptRow("7", "1B Q4_K_M, prompt", 2, "1b", "Q4_K_M"),
     GenerationRow("8", "1B Q4_K_M, generation", 2, "1b", "Q4_K_M"),
