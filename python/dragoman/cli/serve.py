@@ -1,0 +1,136 @@
+"""`dragoman serve`: models behind OpenAI's and LibreTranslate's HTTP APIs."""
+
+from __future__ import annotations
+
+import argparse
+import logging
+import os
+import signal
+import socket
+from contextlib import ExitStack
+from dataclasses import fields
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from dragoman import ChatModel, Translator, _native
+from dragoman._hub import locate
+from dragoman.chat.options import LoadOptions, pick
+from dragoman.cli import add_load_options
+from dragoman.errors import DragomanError, InputError
+
+if TYPE_CHECKING:
+    from fastapi import FastAPI
+
+log = logging.getLogger("dragoman.server")
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "models",
+        nargs="+",
+        metavar="MODEL",
+        help="a Hugging Face id, folder or file; NAME=MODEL names a chat model, and en:de=MODEL "
+        "sets the languages of a translation model",
+    )
+    parser.add_argument("--host", help="default: 127.0.0.1; any other network needs an API key")
+    parser.add_argument("--port", type=int, default=8000, help="default: 8000; 0 takes a free one")
+    parser.add_argument(
+        "--api-key",
+        default=os.environ.get("DRAGOMAN_API_KEY"),
+        help="default: DRAGOMAN_API_KEY, which other users cannot see in the list of processes",
+    )
+    parser.add_argument(
+        "--allow-host",
+        action="append",
+        dest="allowed_hosts",
+        metavar="NAME",
+        help="accept this Host header on loopback",
+    )
+    parser.add_argument(
+        "--allow-origin",
+        action="append",
+        dest="allowed_origins",
+        metavar="URL",
+        help="let this site's pages call the server",
+    )
+    parser.add_argument("--max-requests", type=int, help="running and waiting; default: 256")
+    parser.add_argument("--max-body-bytes", type=int, help="default: 8 MiB")
+    parser.add_argument("--max-characters", type=int, help="per translation; default: 1,000,000")
+    parser.add_argument("--body-seconds", type=float, help="to send a request; default: 60")
+    parser.add_argument(
+        "--drain-seconds", type=int, default=30, help="to finish after SIGTERM; default: 30"
+    )
+    add_load_options(parser)
+    parser.add_argument("--context-size", type=int, help="of chat models; default: their own")
+    parser.add_argument("--cache-bytes", type=int, help="cap on each chat model's key/value cache")
+    parser.add_argument("--template", help="a built-in template, in place of chat models' own")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    try:
+        from dragoman.server import Settings, create_app
+    except ModuleNotFoundError as error:
+        raise DragomanError(
+            f'The server needs {error.name}. Run: pip install "dragoman[server]"'
+        ) from error
+
+    settings = Settings(**pick(vars(arguments), [field.name for field in fields(Settings)]))
+    with ExitStack() as stack:
+        # A port that is taken is reported before the wait for the weights.
+        listener = stack.enter_context(_listen(settings.host, arguments.port))
+        app = create_app(*_load(arguments, stack), settings)
+        _serve(app, listener, arguments.drain_seconds)
+    return 0
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    if not 0 <= port < 65536:
+        raise InputError(f"The port must be from 0 to 65535, not {port}.")
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    listener = socket.create_server((host, port), family=family)
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)  # Connections inherit it.
+    return listener
+
+
+def _load(
+    arguments: argparse.Namespace, stack: ExitStack
+) -> tuple[dict[str, ChatModel], list[Translator]]:
+    chat_models: dict[str, ChatModel] = {}
+    translators = []
+    for given in arguments.models:
+        is_labelled = "=" in given and not Path(given).exists()
+        label, model = given.split("=", 1) if is_labelled else ("", given)
+        if _native.inspect(locate(model).path)["has_encoder"]:
+            source, colon, target = label.partition(":")
+            if label and not colon:
+                raise InputError(f"{model} translates, so its label is two languages, as in en:de.")
+            options = pick(vars(arguments), ["precision", "threads"])
+            translator = Translator(model, source or None, target or None, **options)
+            translators.append(stack.enter_context(translator))
+        elif (name := label or model) in chat_models:
+            raise InputError(f"Two models are called {name}. Name them with NAME=MODEL.")
+        else:
+            options = pick(vars(arguments), LoadOptions.__optional_keys__)
+            chat_models[name] = stack.enter_context(ChatModel(model, **options))
+    return chat_models, translators
+
+
+def _serve(app: FastAPI, listener: socket.socket, drain_seconds: int) -> None:
+    import uvicorn
+
+    logging.basicConfig(format="%(asctime)s %(message)s")
+    log.setLevel(logging.INFO)
+    logging.getLogger("python_multipart").setLevel(logging.CRITICAL)  # It quotes bad bodies.
+    config = uvicorn.Config(
+        app,
+        log_config=None,
+        access_log=False,  # It has the query, where LibreTranslate's clients may put text and keys.
+        ws="none",
+        timeout_graceful_shutdown=drain_seconds,
+    )
+    server = uvicorn.Server(config)
+    # uvicorn raises the signal again once it has drained, which would make that look a failure.
+    signal.signal(signal.SIGTERM, server.handle_exit)
+    host, port = listener.getsockname()[:2]
+    log.info("Serving on http://%s:%d", f"[{host}]" if ":" in host else host, port)
+    server.run([listener])

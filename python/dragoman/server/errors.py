@@ -1,0 +1,54 @@
+"""Failures, as statuses and as the JSON that each family of clients reads."""
+
+from __future__ import annotations
+
+import logging
+import traceback
+from typing import Any
+
+from pydantic import ValidationError
+from starlette.exceptions import HTTPException
+from starlette.responses import JSONResponse
+
+from dragoman.errors import ContextOverflowError, InputError, TemplateError
+
+log = logging.getLogger("dragoman.server")
+
+_LONGEST_MESSAGE = 2000  # Messages may quote the request.
+
+
+class HttpError(Exception):
+    """A status, a message for people and a code for programs."""
+
+    def __init__(self, status: int, message: str, code: str | None = None) -> None:
+        super().__init__(message[:_LONGEST_MESSAGE])
+        self.status, self.code = status, code
+
+    @classmethod
+    def of(cls, error: Exception) -> HttpError:
+        """What to tell the client. Failures that are not the client's are logged too."""
+        match error:
+            case HttpError():
+                return error
+            case HTTPException():
+                return cls(error.status_code, error.detail)
+            case ValidationError():
+                first = error.errors()[0]
+                return cls(400, f"{'.'.join(map(str, first['loc']))}: {first['msg']}.")
+            case ContextOverflowError():
+                return cls(400, str(error), "context_length_exceeded")
+            case InputError() | TemplateError():
+                return cls(400, str(error))
+        # An exception's message may hold users' text, so only its kind and place are logged.
+        place = "".join(traceback.format_tb(error.__traceback__))
+        log.error("A request failed with %s:\n%s", type(error).__name__, place.rstrip())
+        return cls(500, f"The server failed with {type(error).__name__}: {error}")
+
+    def for_openai(self) -> dict[str, Any]:
+        kind = "invalid_request_error" if self.status < 500 else "server_error"
+        return {"error": {"message": str(self), "type": kind, "param": None, "code": self.code}}
+
+    def response(self, path: str) -> JSONResponse:
+        body = self.for_openai() if path.startswith("/v1/") else {"error": str(self)}
+        headers = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
+        return JSONResponse(body, self.status, headers.get(self.status))

@@ -1,0 +1,50 @@
+"""Who may use the server, and how much."""
+
+import ipaddress
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from dragoman.errors import InputError
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """The server's guards and limits."""
+
+    host: str = "127.0.0.1"
+    """The address that the server listens on. Any but loopback needs `api_key`."""
+    api_key: str | None = field(default=None, repr=False)
+    allowed_hosts: Sequence[str] = ()
+    """Further names under which a server on loopback is reached, as through a proxy."""
+    allowed_origins: Sequence[str] = ()
+    """Web pages, besides those on loopback, that may call the server."""
+    max_body_bytes: int = 8 << 20
+    max_characters: int = 1_000_000
+    """Of the text or file in one translation request."""
+    max_requests: int = 256
+    """Running and waiting together."""
+    body_seconds: float = 60
+    """How long a client may take to send its request."""
+
+    def __post_init__(self) -> None:
+        if self.api_key is None and not is_loopback(self.host):
+            raise InputError(
+                f"Other machines can reach {self.host!r}, so the server needs an API key there. "
+                "Set DRAGOMAN_API_KEY, or give --api-key."
+            )
+        key = self.api_key
+        if key is not None and not (key and all("!" <= character <= "~" for character in key)):
+            raise InputError("The API key must be ASCII without spaces, and not empty.")
+        for name in ("max_body_bytes", "max_characters", "max_requests", "body_seconds"):
+            if not getattr(self, name) > 0:
+                raise InputError(f"{name} must be above 0, not {getattr(self, name)}.")
+        for origin in self.allowed_origins:
+            if "://" not in origin:
+                raise InputError(f"{origin!r} is no origin. Write it as https://app.example.")
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
