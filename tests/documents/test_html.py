@@ -41,6 +41,18 @@ def test_tags_follow_their_words_when_the_order_changes(bergamot):
     assert "<i>casa</i> <b>vermelha</b>" in result.text
 
 
+@pytest.mark.parametrize(
+    ("page", "expected"),
+    [
+        ('Read <a>"the rules"</a><!--x--> today.', '<a>"as regras"</a><!--x--> hoje'),
+        ("Open the door <i></i> and wait.", "porta <i></i> e "),
+        ("He came <img> and she left.", "veio <img> e "),
+    ],
+)
+def test_quotes_icons_and_comments_stay_by_their_words(bergamot, page, expected):
+    assert expected in bergamot.translate(page, format="html").text
+
+
 def test_a_page_keeps_its_structure_and_its_code(published, sample):
     page = sample("page.html")
     result = published.translate(page, format="html").text
@@ -97,3 +109,21 @@ def test_tag_soup_keeps_every_tag(t5_small, script):
     pages += ["<b>" * 3000 + "deep" + "</b>" * 3000, "late <b", "<![", "a</"]
     for page, result in zip(pages, t5_small.translate(pages, format="html"), strict=True):
         assert Counter(re.findall("<[^<>]*>", result.text)) == Counter(re.findall("<[^<>]*>", page))
+
+
+def test_nested_tags_keep_their_tree_whatever_the_model_says(t5_small, script):
+    generator = random.Random(2)
+
+    def content(names):
+        parts = []
+        for _ in range(generator.randrange(4)):
+            if names and generator.random() < 0.5:
+                parts.append(f"<{names[0]}>{content(names[1:])}</{names[0]}>")
+            else:
+                parts.append(generator.choice(["red ", "Boat", " is. ", "<img>", "{a} ", "<br>"]))
+        return "".join(parts)
+
+    script(lambda sentence: " ".join(generator.choices([*sentence.split(), "Haus"], k=3)))
+    pages = [f"<p>Go {content(['b', 'i', 'u'])} {content(['a', 's'])}</p>" for _ in range(150)]
+    for page, result in zip(pages, t5_small.translate(pages, format="html"), strict=True):
+        assert shape(tree(result.text)) == shape(tree(page))

@@ -19,6 +19,7 @@ COMMANDS = {
     "serve": "serve models to OpenAI's and LibreTranslate's clients",
     "info": "describe a model without loading it, or this machine",
     "convert": "write a translation model as one small GGUF file",
+    "bench": "measure how fast a model runs on this machine",
 }
 
 FAILURE = 1

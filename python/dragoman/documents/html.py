@@ -96,7 +96,9 @@ class _Tokenizer(HTMLParser):
 def tokenize(source: str) -> list[Token]:
     """Tokens whose `raw` texts add up to `source`."""
     tokenizer = _Tokenizer()
-    tokenizer.feed(source)
+    # No tag starts after the last ">". Older Pythons take quadratic time to find that out.
+    head, bracket, tail = source.rpartition(">")
+    tokenizer.feed(head + bracket + tail.replace("<", " "))
     tokenizer.close()
     found = tokenizer.found or [((1, 0), Token("other"))]
     lines = [0, *accumulate(len(line) + 1 for line in source.split("\n"))]

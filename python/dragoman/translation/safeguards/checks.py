@@ -102,7 +102,7 @@ def is_copy(source: str, output: str) -> bool:
     if abs(len(source) - len(output)) > 3 or source[:8].casefold() != output[:8].casefold():
         return False
     small = [word for word in _WORD.findall(source) if word.isalpha() and word == word.lower()]
-    return len(small) >= 2 and _words(source) == _words(output)
+    return len(small) >= 2 and sum(map(len, small)) > 4 and _words(source) == _words(output)
 
 
 def is_too_short(source_tokens: int, output_tokens: int) -> bool:

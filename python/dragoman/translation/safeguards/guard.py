@@ -22,6 +22,7 @@ from dragoman.usage import Usage
 
 RETRIES = 2
 _MOST_CHARACTERS_PER_TOKEN = 16  # Longer sentences are cut without being tokenized first.
+_MOST_PLACES = 40  # Of tags in one sentence, which is cut if it has more.
 _SCORED_AT_ONCE = 128  # Sentences.
 _FEWEST_WORDS_TO_STREAM = 4  # Shorter inputs are those that loop, and they take no time.
 
@@ -155,16 +156,19 @@ class Guard:
         yield sentence
 
     def _prepare(self, sentence: Sentence, size: int | None = None) -> bool:
-        """Masks and encodes a sentence by its approach, unless it has more than `size` tokens."""
+        """Masks and encodes a sentence by its approach, unless it is too big for `size` tokens."""
         pieces, approach = sentence.source, sentence.approach
         if approach.numbers:
             pieces = masking.protect(pieces, checks.NUMBER, approach.numbers)
         markers = self.hop.family.markers
         marker = markers[approach.marker % len(markers)]
-        if size and sum(map(masking.is_word, pieces)) > size:
+        if size and sum(map(masking.is_word, pieces)) > _MOST_PLACES:
             return False
         masked = masking.mask(pieces, self._alphabet, marker, approach.trusting)
-        if size and len(masked.text) > size * _MOST_CHARACTERS_PER_TOKEN:
+        if size and (
+            len(masked.text) > size * _MOST_CHARACTERS_PER_TOKEN
+            or len({anchor.offset for anchor in masked.anchors}) > _MOST_PLACES
+        ):
             return False
         request = self.hop.encode(masked.text)
         if size and len(request.source) > size:
@@ -194,15 +198,14 @@ class Guard:
         placements = [sentence.placements() for sentence in sentences]
         room = 0 if cancellation.cancelled else self.hop.model.info["context_size"] - 4
         asking = [
-            placement
-            for each in placements
-            for placement in each
-            if placement.questions and len(self.hop.target_ids(placement.output)) < room
+            alignment
+            for alignment in (placement.alignment for each in placements for placement in each)
+            if alignment.questions and len(self.hop.target_ids(alignment.output)) < room
         ]
         sources = [question for each in asking for question in each.questions]
         targets = [each.output for each in asking for _ in each.questions]
         scores = iter(self.hop.score(sources, targets) if sources else ())
-        for placement in asking:
-            placement.learn(self.hop, [next(scores).logprobs for _ in placement.questions])
+        for alignment in asking:
+            alignment.learn(self.hop, [next(scores).logprobs for _ in alignment.questions])
         for sentence, each in zip(sentences, placements, strict=True):
             sentence.finish(each)

@@ -122,7 +122,7 @@ def _unread(pieces: Sequence[Piece], *, names: bool) -> Iterator[Problem]:
         yield kind, f"The model cannot read {' '.join(words)[:60]!r}, which was left as it is."
 
 
-def _empty_pair(tag: Tag) -> Problem:
+def _empty_pair(tag: Piece) -> Problem:
     return WarningKind.MARKUP, f"No words were found for {str(tag)[:60]!r}, so it is empty."
 
 

@@ -1,0 +1,112 @@
+"""Which words of a translation come from which words of its source.
+
+The model scores its translation twice: given only some of the source's words, and given only the
+others. What the first makes likelier comes from those words.
+"""
+
+from __future__ import annotations
+
+from bisect import bisect_left, bisect_right
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import accumulate, pairwise
+
+import regex
+
+from dragoman.translation.hop import Hop
+from dragoman.translation.safeguards.masking import Found, Reading
+from dragoman.translation.safeguards.spans import UNSPACED
+from dragoman.translation.sentences import Span
+
+SURE = 4.0  # No word counts for more than this difference of log-probabilities.
+_PRIOR = 0.05  # For keeping to the same part of the sentence, where the model has no opinion.
+_UNIT = regex.compile(rf"[^\W{UNSPACED}]+(?:[.,]\d+)*|\S\p{{M}}*")
+
+
+class Alignment:
+    """A source, and an output in units: words, punctuation marks and stand-ins."""
+
+    def __init__(self, source: str, reading: Reading) -> None:
+        self.source, self.output = source, reading.text
+        self.units = list(_units(reading.text, reading.found))
+        self.words = [self.output[start:end] for start, end in self.units]
+        self.questions: dict[str, list[float]] = {}
+        """Sources to score the output against, and after `learn` each unit's log-probability."""
+        self._source_units = list(_units(source, ()))
+        self._copies = self._find_copies(reading.found)
+
+    def whole_words(self, start: int, end: int) -> Span:
+        """The words of the source that a range touches. Empty if it touches none."""
+        units = self._source_units
+        first = bisect_right(units, start, key=lambda unit: unit[1])
+        last = bisect_left(units, end, key=lambda unit: unit[0])
+        return (
+            (units[first][0], units[last - 1][1])
+            if first < last and start < end
+            else (start, start)
+        )
+
+    def ask(self, span: Span) -> None:
+        """Notes that the evidence for a part of the source will be needed."""
+        if all(contrast := self._contrast(span)) and not self._is_copied(span):
+            self.questions.update(dict.fromkeys(contrast, [0.0] * len(self.units)))
+
+    def learn(self, hop: Hop, logprobs: Sequence[Sequence[float]]) -> None:
+        """Takes the output's log-probabilities, by token, for each of the questions."""
+        counts = [len(hop.target_ids(self.output[:end])) for _, end in self.units]
+        edges = list(pairwise(accumulate([0, *counts], max)))
+        for question, row in zip(self.questions, logprobs, strict=True):
+            self.questions[question] = [sum(row[start:end]) for start, end in edges]
+
+    def evidence(self, span: Span) -> list[float]:
+        """For each unit, how much more it owes to a part of the source than to the rest."""
+        inside, outside = self._contrast(span)
+        if not (inside and outside):
+            return [SURE if inside else -SURE] * len(self.units)
+        start, end = span
+        if self._is_copied(span):
+            places = (self._copies.get(index, -1) for index in range(len(self.units)))
+            return [2 * SURE if start <= place < end else -SURE / 2 for place in places]
+        scale = len(self.source) / max(len(self.output), 1)
+        scores = zip(self.units, self.questions[inside], self.questions[outside], strict=True)
+        evidence = [
+            max(-SURE, min(SURE, given - without))
+            + (_PRIOR if start <= sum(unit) / 2 * scale <= end else -_PRIOR)
+            for unit, given, without in scores
+        ]
+        for index, offset in self._copies.items():
+            evidence[index] = 2 * SURE if start <= offset < end else -2 * SURE
+        return evidence
+
+    def _is_copied(self, span: Span) -> bool:
+        """Whether the output has each word of a part of the source, so that no model is needed."""
+        starts = {start for start, _ in self._source_units if span[0] <= start < span[1]}
+        return starts.issubset(self._copies.values())
+
+    def _contrast(self, span: Span) -> tuple[str, str]:
+        start, end = span
+        return self.source[start:end], f"{self.source[:start]}{self.source[end:]}".strip()
+
+    def _find_copies(self, found: Sequence[Found]) -> dict[int, int]:
+        """The source offsets of the units that need no model: stand-ins, names and numbers."""
+        offsets = {self.source[start:end]: start for start, end in self._source_units}
+        there = Counter(self.source[start:end] for start, end in self._source_units)
+        here = Counter(self.words)
+        copies = {
+            index: offsets[word]
+            for index, word in enumerate(self.words)
+            # Short words are often the same in two languages by chance.
+            if here[word] == there[word] == 1 and (len(word) > 3 or word.isdigit())
+        }
+        for start, end, stand_in in found:
+            copies[self.units.index((start, end))] = stand_in.offset
+        return copies
+
+
+def _units(text: str, found: Sequence[Found]) -> Iterator[Span]:
+    position = 0
+    for start, end, _ in found:
+        yield from (unit.span() for unit in _UNIT.finditer(text, position, start))
+        yield start, end
+        position = end
+    yield from (unit.span() for unit in _UNIT.finditer(text, position))
