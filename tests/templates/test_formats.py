@@ -88,7 +88,8 @@ def test_grammars_accept_rendered_turns(data, cases, tool_choice):
     for case in cases:
         if case.get("note") or (tool_choice == "required" and case["expected"]["content"]):
             continue
-        prompt = template(data, case["template"]).prepare(HELLO, case["tools"], tool_choice)
+        chat = template(data, case["template"])
+        prompt = chat.prepare(HELLO, case["tools"], tool_choice, reasoning=True)
         if not check_grammar(prompt.grammar, constrained_part(prompt, case["text"])):
             rejected.append((case["template"], case["case"]))
     assert rejected == []
@@ -109,7 +110,7 @@ def test_grammars_accept_declared_calls_only(data, name):
         (LLAMA, '<|python_tag|>brave_search.call(query="tides at Brest")'),
         (LLAMA, '{"type": "function", "name": "weather", "parameters": {"city": "Oslo"}}'),
         (LLAMA, '{"name":"weather","parameters":{"city":"Oslo"}}'),
-        (HERMES, '<tool_call>{"name":"weather","arguments":{"city":"Oslo"}}</tool_call>'),
+        (HERMES, f"<tool_call>{OSLO_JSON}</tool_call>"),
     ],
 )
 def test_grammars_accept_the_variants_that_models_write(data, name, text):

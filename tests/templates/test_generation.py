@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import jsonschema
 import pytest
-from chat.tiny import CONTROL, IM_END, Tiny
+from chat.tiny import CONTROL, IM_END, Tiny, write_tokenizer
 from dragoman import ChatModel, ChatSession, GrammarError
 from templates.corpus import ADD, CLOCK, HELLO, TOOLS, call, message, schema_rows, template, tool
 from templates.formats import CHECKING
@@ -36,13 +36,23 @@ ORDER = tool(
     },
 )
 # Random text would hardly ever close a string or a list.
-ENDING = {IM_END: 8.0} | {ord(character): 4.0 for character in '"}]),'}
+CLOSERS = [b'<|"|>', b"\n</parameter>"]
+VOCABULARY_SIZE = 256 + len(CONTROL) + len(CLOSERS)
+ENDING = {IM_END: 8.0} | dict.fromkeys(
+    [*b'"}]),', *range(256 + len(CONTROL), VOCABULARY_SIZE)], 4.0
+)
 
 
 @pytest.fixture(scope="module")
 def model(tmp_path_factory):
-    tiny = Tiny("llama", {"max_position_embeddings": 32768, "num_hidden_layers": 1})
-    with ChatModel(tiny.write(tmp_path_factory.mktemp("random")), threads=1) as model:
+    sizes = {
+        "max_position_embeddings": 32768,
+        "num_hidden_layers": 1,
+        "vocab_size": VOCABULARY_SIZE,
+    }
+    folder = Tiny("llama", sizes).write(tmp_path_factory.mktemp("random"))
+    write_tokenizer(folder, CLOSERS)
+    with ChatModel(folder, threads=1) as model:
         yield model
 
 
@@ -171,7 +181,7 @@ def test_calls_fit_real_schemas(data, model, name):
             assert len(reply.tool_calls) == 1, (row["id"], reply.invalid_tool_calls)
             validate(reply.tool_calls, tools)
             finished += 1
-    assert finished >= 10
+    assert finished >= 40
 
 
 def test_replies_fit_real_schemas(data, model):
@@ -218,7 +228,7 @@ def test_demanding_schemas_are_enforced(data, model, name, value):
     tools = [tool("store", ["value"], value=value)]
     tools[0]["function"]["parameters"]["$defs"] = {"node": NODE}
     prompt = template(data, name).prepare(HELLO, tools, "store", reasoning=False)
-    replies = [sample(model, prompt, seed, logit_bias=ENDING | {ord("<"): 4}) for seed in range(6)]
+    replies = [sample(model, prompt, seed) for seed in range(6)]
     finished = [reply for reply in replies if reply.finish_reason != "length"]
     assert finished
     for reply in finished:
