@@ -37,10 +37,9 @@ ORDER = tool(
 )
 # Random text would hardly ever close a string or a list.
 CLOSERS = [b'<|"|>', b"\n</parameter>"]
-VOCABULARY_SIZE = 256 + len(CONTROL) + len(CLOSERS)
-ENDING = {IM_END: 8.0} | dict.fromkeys(
-    [*b'"}]),', *range(256 + len(CONTROL), VOCABULARY_SIZE)], 4.0
-)
+FIRST_CLOSER = 256 + len(CONTROL) + 1  # After the one merged token.
+VOCABULARY_SIZE = FIRST_CLOSER + len(CLOSERS)
+ENDING = {IM_END: 8.0} | dict.fromkeys([*b'"}]),', *range(FIRST_CLOSER, VOCABULARY_SIZE)], 4.0)
 
 
 @pytest.fixture(scope="module")
@@ -218,11 +217,12 @@ NODE = {
             "properties": {"text": {"type": "string", "maxLength": 50000}},
             "required": ["text"],
         },
+        {"type": "string", "minLength": 1, "maxLength": 255},
         {"type": "array", "minItems": 1, "items": {"type": "string", "pattern": r"^\d{3}-\w+$"}},
         {"$ref": "#/$defs/node"},
         {"anyOf": [{"type": "integer"}, {"type": "null"}]},
     ],
-    ids=["long string", "pattern", "recursion", "nullable"],
+    ids=["long string", "limited string", "pattern", "recursion", "nullable"],
 )
 def test_demanding_schemas_are_enforced(data, model, name, value):
     tools = [tool("store", ["value"], value=value)]
