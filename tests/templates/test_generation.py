@@ -55,7 +55,7 @@ def model(tmp_path_factory):
         yield model
 
 
-def sample(model, prompt, seed=0, max_tokens=700, logit_bias=ENDING):
+def sample(model, prompt, seed=0, max_tokens=2000, logit_bias=ENDING):
     """Only the end of the prompt is run, since random weights make nothing of the rest."""
     prompt = replace(prompt, text=prompt.text[-60:], spans=())
     options = {"max_tokens": max_tokens, "logit_bias": logit_bias}
