@@ -1,10 +1,9 @@
 """Dragoman's side, through its public interface. Each function needs a fresh process."""
 
-import random
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from dragoman import ChatModel, Translator
+from dragoman.cli.bench import generation_rate, prompt_rate
 
 from speed.process import peak_memory, timed, timed_translation
 
@@ -28,26 +27,14 @@ def translate(model, pair, lines, singly, load, options):
         }
 
 
-def read_prompt(model, tokens, repeats, threads):
+def read_prompt(model, threads, **work):
     with ChatModel(model, threads=threads) as chat:
-        seconds = [
-            timed(continue_ids, chat, random_ids(chat, tokens, seed), 1)[1]
-            for seed in range(repeats + 1)
-        ]
-        return _measured(chat, tokens * repeats / sum(seconds[1:]))
+        return _measured(chat, prompt_rate(chat, **work))
 
 
-def generate(model, depth, tokens, chats, threads):
-    """The total rate of simultaneous chats whose prompts of `depth` tokens are already cached."""
-    with ChatModel(model, threads=threads) as chat, ThreadPoolExecutor(chats) as pool:
-        prompts = [random_ids(chat, depth + 1, seed) for seed in range(chats)]
-
-        def continue_all(count):
-            return list(pool.map(lambda prompt: continue_ids(chat, prompt, count), prompts))
-
-        continue_all(1)
-        replies, seconds = timed(continue_all, tokens)
-        return _measured(chat, sum(len(reply.tokens) for reply in replies) / seconds)
+def generate(model, threads, **work):
+    with ChatModel(model, threads=threads) as chat:
+        return _measured(chat, generation_rate(chat, **work))
 
 
 def answer(model, warm_up, requests, threads):
@@ -70,15 +57,6 @@ def perplexities(binary, file, text, threads):
 
     own = perplexity.ours(file, Path(text), threads=threads)
     return own, perplexity.theirs(binary, file, text, threads)
-
-
-def random_ids(chat, count, seed):
-    """Prompts of different seeds share no prefix that the cache could serve."""
-    return random.Random(seed).choices(range(100, chat.info["vocabulary_size"]), k=count)
-
-
-def continue_ids(chat, ids, count, **options):
-    return chat.complete(ids, max_tokens=count, ignore_eos=True, speculate=False, **options)
 
 
 def _measured(chat, rate):

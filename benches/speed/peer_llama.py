@@ -49,19 +49,19 @@ class Llama:
                 "seconds": seconds,
             }
 
-    def _command(self, program, model, *arguments):
+    def command(self, program, model, *arguments):
         return [self.folder / program, "-m", model, "-t", self.threads, *arguments]
 
     def _bench(self, model, flash, *arguments):
         flags = ["-fa", int(flash), "-rtr", 1] if self.is_fork else ["-fa", _switch(flash)]
-        output, memory = run(self._command("llama-bench", model, *flags, *arguments, "-o", "json"))
+        output, memory = run(self.command("llama-bench", model, *flags, *arguments, "-o", "json"))
         (test,) = json.loads(output[output.index("[\n") :])
         return {"rate": test["avg_ts"], "memory": memory, "version": test["build_commit"]}
 
     def _batched_bench(self, model, depth, tokens, chats, flash):
         flags = ["-fa", _switch(flash), *(["-rtr"] if self.is_fork else [])]
         work = ["-c", chats * (depth + tokens), "-npp", depth, "-ntg", tokens, "-npl", chats]
-        command = self._command("llama-batched-bench", model, *flags, *work)
+        command = self.command("llama-batched-bench", model, *flags, *work)
         output, memory = run(command, with_log=True)
         table = [line.split("|") for line in output.splitlines() if line.startswith("|")]
         row = dict(zip(map(str.strip, table[0]), table[-1], strict=True))
@@ -72,7 +72,7 @@ class Llama:
         with socket.create_server(("127.0.0.1", 0)) as probe:
             port = probe.getsockname()[1]
         address = ["--host", "127.0.0.1", "--port", port]
-        command = self._command("llama-server", model, "-c", 2048, "-np", 1, *address, *flags)
+        command = self.command("llama-server", model, "-c", 2048, "-np", 1, *address, *flags)
         quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
         with subprocess.Popen(list(map(str, command)), **quiet) as server:
             try:

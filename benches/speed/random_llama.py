@@ -5,9 +5,11 @@ import numpy as np
 
 from speed.shapes import HEAD_WIDTH, SHAPES
 
+_BARE_VOCABULARY = 512
 
-def write(path, shape_name, tokenizer_file):
-    """Writes an F16 model with the tokenizer of another GGUF file. Its output layer is tied."""
+
+def write(path, shape_name, tokenizer_file=None):
+    """An F16 model with a tied output layer, and the tokenizer of another GGUF file or none."""
     shape = SHAPES[shape_name]
     writer = gguf.GGUFWriter(path, "llama", use_temp_file=True)
     writer.add_block_count(shape.layers)
@@ -20,21 +22,61 @@ def write(path, shape_name, tokenizer_file):
     writer.add_rope_freq_base(500_000.0)
     writer.add_layer_norm_rms_eps(1e-5)
     writer.add_file_type(gguf.LlamaFileType.MOSTLY_F16)
-    fields = gguf.GGUFReader(tokenizer_file).fields
-    for name, field in fields.items():
-        if name.startswith("tokenizer."):
-            writer.add_key_value(name, field.contents(), *field.types)
+    if tokenizer_file:
+        reader = gguf.GGUFReader(tokenizer_file)
+        _copy_fields(reader, writer, "tokenizer.")
+        tokens = len(reader.fields["tokenizer.ggml.tokens"].data)
+    else:
+        writer.add_tokenizer_model("none")
+        tokens = _BARE_VOCABULARY
+    writer.add_vocab_size(tokens)
 
     random = np.random.default_rng(0)
-    embedding = (len(fields["tokenizer.ggml.tokens"].data), shape.width)
-    for name, size in ({"token_embd.weight": embedding} | shape.matrices()).items():
-        writer.add_tensor(
-            name, (random.standard_normal(size, np.float32) * 0.02).astype(np.float16)
-        )
+    for name, size in ({"token_embd.weight": (tokens, shape.width)} | shape.matrices()).items():
+        weights = random.standard_normal(size, np.float32) * 0.02
+        writer.add_tensor(name, weights.astype(np.float16))
     norms = [f"blk.{i}.{part}_norm" for i in range(shape.layers) for part in ("attn", "ffn")]
     for name in [*norms, "output_norm"]:
         writer.add_tensor(f"{name}.weight", np.ones(shape.width, np.float32))
     _finish(writer)
+
+
+def write_importance(path, shape_name):
+    """An importance matrix that weighs all columns alike. The smallest types need one."""
+    writer = gguf.GGUFWriter(path, "llama")
+    writer.add_type("imatrix")
+    writer.add_array("imatrix.datasets", ["uniform"])
+    writer.add_uint32("imatrix.chunk_count", 1)
+    writer.add_uint32("imatrix.chunk_size", 512)
+    for name, (_, columns) in SHAPES[shape_name].matrices().items():
+        writer.add_tensor(f"{name}.in_sum2", np.ones((1, columns), np.float32))
+        writer.add_tensor(f"{name}.counts", np.ones((1, 1), np.float32))
+    _finish(writer)
+
+
+def stack(path, layer_file, layers, block_type):
+    """Repeats the one layer of a model. Quantizing many would take minutes for some types."""
+    reader, writer = gguf.GGUFReader(layer_file), gguf.GGUFWriter(path, "llama")
+    found = {
+        each.tensor_type.name for each in reader.tensors if each.name in SHAPES["layer"].matrices()
+    }
+    if found != {block_type}:
+        raise ValueError(f"Asked for {block_type}, llama-quantize wrote {found}.")
+    _copy_fields(reader, writer, ("llama.", "tokenizer.", "general.file", "general.quantization"))
+    writer.kv_data[0].pop("llama.block_count")
+    writer.add_block_count(layers)
+    for tensor in reader.tensors:
+        for name in dict.fromkeys(
+            tensor.name.replace("blk.0.", f"blk.{i}.") for i in range(layers)
+        ):
+            writer.add_tensor(name, tensor.data, raw_dtype=tensor.tensor_type)
+    _finish(writer)
+
+
+def _copy_fields(reader, writer, prefixes):
+    for name, field in reader.fields.items():
+        if name.startswith(prefixes):
+            writer.add_key_value(name, field.contents(), *field.types)
 
 
 def _finish(writer):

@@ -246,7 +246,7 @@ def _perplexities(setting, file):
 
 
 # Random weights would set off every safeguard, so that row alone runs without them.
-_FIXED = {"raw": True, "min_tokens": FIXED_LENGTH, "max_tokens": FIXED_LENGTH}
+FIXED_OUTPUT = {"raw": True, "min_tokens": FIXED_LENGTH, "max_tokens": FIXED_LENGTH}
 
 ROWS = [
     TranslationRow("1", "T5-small, batch, greedy", 2, "t5", 500),
@@ -255,7 +255,7 @@ ROWS = [
         "2", "T5-small, batch, beam 4", 2, "t5", 500, 4, options={"early_stopping": True}
     ),
     TranslationRow("3", "T5-small, one sentence a call", 4, "t5", 100, singly=True),
-    TranslationRow("4", "OPUS-MT base shape, beam 4", 2, "opus", 500, 4, options=_FIXED),
+    TranslationRow("4", "OPUS-MT base shape, beam 4", 2, "opus", 500, 4, options=FIXED_OUTPUT),
     TranslationRow("5", "Bergamot tiny, batch", 2, "bergamot", 1000),
     TranslationRow("6", "Bergamot tiny, one sentence a call", 3, "bergamot", 300, singly=True),
     PromptRow("7", "1B Q4_K_M, prompt", 2, "1b", "Q4_K_M"),

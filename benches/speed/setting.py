@@ -1,5 +1,6 @@
 """What every benchmark is given: data, peers, and the models that are made once and kept."""
 
+import lzma
 import sys
 import tempfile
 from contextlib import contextmanager
@@ -48,6 +49,9 @@ class Setting:
     def lines(self, language, count):
         return corpus.lines(self.data / f"mt/{language}.txt", self.scaled(count))
 
+    def llama(self):
+        return Llama(self.need("llama_cpp"), self.threads)
+
     def llamas(self):
         folders = [(self.llama_cpp, False), (self.ik_llama_cpp, True)]
         return [Llama(folder, self.threads, is_fork) for folder, is_fork in folders if folder]
@@ -77,7 +81,7 @@ class Setting:
                 )
         return path
 
-    def gguf(self, name, file_type, *quantize_flags):
+    def gguf(self, name, file_type):
         """SmolLM2-135M-Instruct ("smollm2"), or a random model named in `SHAPES`."""
         if (path := self.models / f"{name}-{file_type}.gguf").exists():
             return path
@@ -85,12 +89,42 @@ class Setting:
             sys.exit(f"Make {path} from SmolLM2-135M-Instruct with llama.cpp's converter.")
         with self.making(path) as output:
             if file_type == "F16":
-                tokenizer = self.gguf("smollm2", "F16")
+                tokenizer = self._tokenizer_file(name, output.parent)
                 call("random_llama.write", path=output, shape_name=name, tokenizer_file=tokenizer)
             else:
-                program = self.need("llama_cpp") / "llama-quantize"
-                run([program, *quantize_flags, self.gguf(name, "F16"), output, file_type])
+                self._quantize(self.gguf(name, "F16"), output, file_type)
         return path
+
+    def block_model(self, block_type):
+        """143 million random weights of one type, with a vocabulary too small to matter."""
+        if (path := self.models / f"blocks-{block_type}.gguf").exists():
+            return path
+        with self.making(path) as output:
+            layer, importance = output.with_name("layer.gguf"), output.with_name("importance.gguf")
+            if block_type in ("F32", "F16", "BF16"):
+                self._quantize(self.gguf("layer", "F16"), layer, block_type)
+            else:
+                call("random_llama.write_importance", path=importance, shape_name="layer")
+                flags = ["--imatrix", importance, "--tensor-type", f"blk={block_type}"]
+                self._quantize(*flags, self.gguf("layer", "F16"), layer, "Q8_0")
+            call(
+                "random_llama.stack",
+                path=output,
+                layer_file=layer,
+                layers=16,
+                block_type=block_type,
+            )
+        return path
+
+    def _quantize(self, *arguments):
+        run([self.need("llama_cpp") / "llama-quantize", *arguments])
+
+    def _tokenizer_file(self, name, scratch):
+        if name != "thin":
+            return self.gguf("smollm2", "F16") if name == "1b" else None
+        packed = self.data / "tokenizers/gguf/ggml-vocab-qwen2.gguf.xz"
+        (scratch / packed.stem).write_bytes(lzma.decompress(packed.read_bytes()))
+        return scratch / packed.stem
 
     def need(self, peer):
         return getattr(self, peer) or sys.exit(f"This needs --{peer.replace('_', '-')}.")

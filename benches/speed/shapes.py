@@ -42,7 +42,8 @@ class LlamaShape:
 SHAPES = {
     "1b": LlamaShape(layers=16, width=2048, hidden=8192, key_heads=8),  # Llama-3.2-1B
     "smollm2": LlamaShape(layers=30, width=576, hidden=1536, key_heads=3),
-    "small": LlamaShape(layers=4, width=1024, hidden=4096, key_heads=4),
+    "layer": LlamaShape(layers=1, width=1024, hidden=2048, key_heads=4),
+    "thin": LlamaShape(layers=1, width=256, hidden=256, key_heads=1),
 }
 
 
