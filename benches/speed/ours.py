@@ -42,9 +42,9 @@ def answer(model, warm_up, requests, threads):
     with ChatModel(model, threads=threads) as chat:
         chat.chat(**warm_up, temperature=0)
         replies, seconds = timed(lambda: [chat.chat(**each, temperature=0) for each in requests])
-        texts = [reply.raw_text for reply in replies]
-        return _measured(chat, sum(map(len, texts)) / seconds) | {
-            "texts": texts,
+        characters = sum(len(reply.raw_text) for reply in replies)
+        return _measured(chat, characters / seconds) | {
+            "characters": characters,
             "tokens": sum(len(reply.tokens) for reply in replies),
             "prompt_seconds": sum(reply.usage.prompt_seconds for reply in replies),
             "seconds": seconds,

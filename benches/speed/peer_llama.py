@@ -39,11 +39,11 @@ class Llama:
         with self._server(model, flags) as (port, process):
             _ask(port, **warm_up)
             replies, seconds = timed(lambda: [_ask(port, **each) for each in requests])
-            texts = [reply["choices"][0]["message"]["content"] for reply in replies]
+            characters = sum(len(reply["choices"][0]["message"]["content"]) for reply in replies)
             return {
-                "rate": sum(map(len, texts)) / seconds,
+                "rate": characters / seconds,
                 "memory": peak_memory(process),
-                "texts": texts,
+                "characters": characters,
                 "tokens": sum(reply["usage"]["completion_tokens"] for reply in replies),
                 "prompt_seconds": sum(reply["timings"]["prompt_ms"] for reply in replies) / 1000,
                 "seconds": seconds,
