@@ -48,6 +48,11 @@ class Gate:
                 await self._app(scope, receive, send_noting)
         except ClientDisconnect:
             pass
+        except asyncio.CancelledError:
+            # The time to drain is over. A response that has begun is broken off.
+            if status == _CLIENT_LEFT:
+                stopped = HttpError(503, "The server stopped before the answer was ready.")
+                await stopped.response(scope["path"])(scope, receive, send_noting)
         except Exception as error:
             await HttpError.of(error).response(scope["path"])(scope, receive, send_noting)
         finally:

@@ -1,0 +1,39 @@
+from pathlib import Path
+
+import pytest
+from chat.scripted import write_scripted
+from chat.tiny import Tiny
+from server.process import serving
+
+SCRIPTS = {
+    "?": [
+        "Checking.",
+        '<tool_call>\n{"name": "weather", "arguments": {"city": "Os',
+        'lo"}}\n</tool_call>',
+        '\n<tool_call>\n{"name": "weather", "arguments": {"city":"Li',
+        'ma"}}\n</tool_call>',
+    ],
+    "!": ["It", " is", " mild", " in", " Tromsø\u2028", "today."],
+    "#": ["<think>", "Two and", " two.", "</think>", "Four."],
+}
+
+
+@pytest.fixture(autouse=True)
+def _no_proxy(monkeypatch):
+    monkeypatch.setenv("no_proxy", "*")
+
+
+@pytest.fixture(scope="session")
+def random_folder(tmp_path_factory):
+    """A Llama with random weights, whose context takes minutes to fill."""
+    tiny = Tiny("llama", {"max_position_embeddings": 1 << 18})
+    return tiny.write(tmp_path_factory.mktemp("random"))
+
+
+@pytest.fixture(scope="session")
+def server(tmp_path_factory, random_folder):
+    """Serves two chat models and T5-small, with the faults of faulty.py."""
+    scripted = write_scripted(tmp_path_factory.mktemp("scripted"), SCRIPTS)
+    models = f"scripted={scripted}", f"tiny/random={random_folder}", "google-t5/t5-small"
+    with serving(*models, program=[Path(__file__).with_name("faulty.py")]) as running:
+        yield running
