@@ -1,6 +1,7 @@
 """The side of llama.cpp and of its fork ik_llama.cpp, through their own programs."""
 
 import json
+import re
 import socket
 import subprocess
 import sys
@@ -55,8 +56,8 @@ class Llama:
     def _bench(self, model, flash, *arguments):
         flags = ["-fa", int(flash), "-rtr", 1] if self.is_fork else ["-fa", _switch(flash)]
         output, memory = run(self.command("llama-bench", model, *flags, *arguments, "-o", "json"))
-        (test,) = json.loads(output[output.index("[\n") :])
-        return {"rate": test["avg_ts"], "memory": memory, "version": test["build_commit"]}
+        test = dict(re.findall(r'"(\w+)": "?([^",\n]*)', output))  # The fork logs amid its JSON.
+        return {"rate": float(test["avg_ts"]), "memory": memory, "version": test["build_commit"]}
 
     def _batched_bench(self, model, depth, tokens, chats, flash):
         flags = ["-fa", _switch(flash), *(["-rtr"] if self.is_fork else [])]
