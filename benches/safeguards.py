@@ -24,10 +24,15 @@ TAGS = [("<b>", "</b>"), ('<a href="/a?b=1">', "</a>"), ("<em>", "</em>")]
 INSERTED = re.compile("|".join(map(re.escape, [*PLACEHOLDERS, *itertools.chain(*TAGS)])))
 
 
-def load(data, name):
+def load(arguments, name):
+    data, threads = arguments.data, 1 if arguments.cpu_time else None
     if name == "t5-small":
-        return Translator("google-t5/t5-small", "en", "de"), read(data, "deu")
-    return Translator(data / "models" / "bergamot-enpt-tiny"), read(data, "por")
+        return Translator("google-t5/t5-small", "en", "de", threads=threads), read(data, "deu")
+    return Translator(data / "models" / "bergamot-enpt-tiny", threads=threads), read(data, "por")
+
+
+def now(arguments):
+    return time.process_time() if arguments.cpu_time else time.perf_counter()
 
 
 def read(data, language):
@@ -40,13 +45,13 @@ def chrf(texts, references):
 
 def harm(arguments, name):
     """chrF and speed on plain news, with and without the safeguards."""
-    translator, references = load(arguments.data, name)
+    translator, references = load(arguments, name)
     lines = read(arguments.data, "eng")[: arguments.lines]
     seconds, results = {True: [], False: []}, {}
     for raw in [True, False] * arguments.repeats:
-        start = time.perf_counter()
+        start = now(arguments)
         results[raw] = translator.translate(lines, raw=raw, beam_size=arguments.beam_size)
-        seconds[raw].append(time.perf_counter() - start)
+        seconds[raw].append(now(arguments) - start)
     raw_rate, rate = (len(lines) / min(seconds[raw]) for raw in (True, False))
     print(
         f"{name}: chrF {chrf(results[True], references):.2f} raw,"
@@ -57,7 +62,7 @@ def harm(arguments, name):
 
 def markup(arguments, name):
     """chrF on the remaining words, with a placeholder and a pair of tags in each of 200 lines."""
-    translator, references = load(arguments.data, name)
+    translator, references = load(arguments, name)
     lines, generator = read(arguments.data, "eng")[:200], random.Random(0)
     pages = []
     for line in lines:
@@ -87,21 +92,21 @@ def scale(arguments, name):
     """Time and peak memory for files of two sizes, each in a fresh process."""
     for count in (10_000, 100_000) if name == "bergamot" else ():
         with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-            seconds, peak = pool.submit(translate_lines, arguments.data, name, count).result()
+            seconds, peak = pool.submit(translate_lines, arguments, name, count).result()
         print(f"{name}: {count:,} lines in {seconds:.1f} s, peak memory {peak / 1024:.0f} MB")
 
 
-def translate_lines(data, name, count):
-    translator, lines = load(data, name)[0], read(data, "eng")
-    names = sorted({word for line in lines for word in line.split() if word.istitle()} - {""})
+def translate_lines(arguments, name, count):
+    translator, lines = load(arguments, name)[0], read(arguments.data, "eng")
+    names = sorted({word for line in lines for word in line.split() if word.istitle()})
     with tempfile.TemporaryDirectory() as folder:
         source = Path(folder, "in.txt")
         with source.open("w", encoding="utf-8") as file:
             for number in range(count):  # Each round differs, since repeats would cost nothing.
                 print(f"{names[number // 1000 * 7]}: {lines[number % 1000]}", file=file)
-        start = time.perf_counter()
+        start = now(arguments)
         translator.translate_file(source, Path(folder, "out.txt"))
-    return time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return now(arguments) - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
 
 def warned(results):
@@ -120,6 +125,7 @@ def main():
     parser.add_argument("--beam-size", type=int, help="default: each model's")
     parser.add_argument("--lines", type=int, default=1000)
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--cpu-time", action="store_true", help="on one thread; for a busy machine")
     arguments = parser.parse_args()
     for part, name in itertools.product(arguments.parts, arguments.models):
         parts[part](arguments, name)

@@ -16,6 +16,11 @@ def test_emoji_survive_and_end_nothing(published):
     assert "cake" not in result.text
 
 
+def test_terminal_colours_stay_around_their_words(bergamot):
+    result = bergamot.translate("\x1b[31mError:\x1b[0m the door is closed.\a")
+    assert result.text == "\x1b[31mErro:\x1b[0m a porta está fechada.\a"
+
+
 def test_the_words_between_emoji_reach_the_model(t5_small, script):
     seen = script(lambda _: "Ja")
     t5_small.translate("We won 🎉 See you at 8 👩🏽‍🚀 Bring 🎂 cake 🇮🇳")

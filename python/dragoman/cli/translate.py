@@ -79,7 +79,7 @@ def run(arguments: argparse.Namespace) -> int:
         precision=arguments.precision,
         threads=arguments.threads,
     ) as translator:
-        call = translator._call(options)
+        call = translator._call(options).checked()
         if arguments.glossary:
             options["glossary"] = read_glossary(arguments.glossary, call.source, call.target)
         if is_folder:

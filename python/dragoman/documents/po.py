@@ -46,6 +46,8 @@ class _Catalogue:
 
 def read(source: str, document: Document) -> object:
     catalogue = _Catalogue(_parse(source), "\r\n" if "\r\n" in source else "\n")
+    if not catalogue.file:
+        return source
     _declare(catalogue.file, document.language)
     forms: list[list[int]] = []
     for entry in catalogue.file:

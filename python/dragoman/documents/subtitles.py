@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import html
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -41,7 +42,7 @@ class _Line:
 
     @property
     def words(self) -> str:
-        return html.unescape(_TAG.sub("", self.raw)).strip()
+        return unicodedata.normalize("NFC", html.unescape(_TAG.sub("", self.raw)).strip())
 
 
 @dataclass(slots=True)

@@ -59,7 +59,11 @@ class Call:
             if needing or self.format != "text":
                 raise InputError(f"{[*needing, 'format'][0]} needs the safeguards; leave out raw.")
         self._guards = [] if self._raw else [Guard(hop, self._rules(hop)) for hop in hops]
-        hops[-1].submit([])  # Has the core check the options, even if no text reaches it.
+
+    def checked(self) -> Call:
+        """Has the core check the options now, which it does anyway when a text reaches it."""
+        self._hops[-1].submit([])
+        return self
 
     def translate(self, texts: Sequence[str], cancellation: Cancellation) -> list[Translation]:
         try:
@@ -67,6 +71,8 @@ class Call:
         except BaseException:
             cancellation.cancel()
             raise
+        if not any(result.usage.prompt_tokens for result in results):
+            self.checked()
         return [self.enforce(result) for result in results]
 
     def iterate(self, texts: Iterable[str]) -> Iterator[Translation]:

@@ -154,7 +154,7 @@ class Translator:
             raise InputError("translate_iter takes an iterable of texts. For one, use translate.")
         if not isinstance(options.get("target_prefix") or "", str):
             raise InputError("translate_iter takes one target_prefix for all texts.")
-        call = self._call(options)
+        call = self._call(options).checked()
         return map(call.enforce, call.iterate(checked(texts)))
 
     def translate_file(
@@ -171,7 +171,7 @@ class Translator:
         Plain text of any size goes line by line. If that is interrupted, the same call resumes it.
         """
         options["format"] = files.choose_format(Path(path), options.get("format"))
-        call = self._call(options)
+        call = self._call(options).checked()
         return files.translate_file(
             call, Path(path), Path(output), encoding, progress or files.Progress()
         )
@@ -180,7 +180,7 @@ class Translator:
         """Pieces of the translation as they are decoded. They add up to `result.text`."""
         cancellation = Cancellation()
         (text,) = checked([text])
-        return Stream(self._call(options).stream(text, cancellation), cancellation)
+        return Stream(self._call(options).checked().stream(text, cancellation), cancellation)
 
     def astream(
         self, text: str, **options: Unpack[TranslateOptions]

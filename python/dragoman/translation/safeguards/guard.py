@@ -109,7 +109,7 @@ class Guard:
         if is_short or checks.long_numbers(checks.NUMBER.findall(masked.text)):
             return
         held: str | None = ""
-        for piece in sentence.ticket.group.pending.pieces():
+        for piece in map(_one_line, sentence.ticket.group.pending.pieces()):
             if held is None:
                 yield piece
             elif any(map(str.isalnum, held := held + piece)):  # Else it may yet count as empty.
@@ -183,6 +183,7 @@ class Guard:
     def _review(self, sentence: Sentence) -> bool:
         """Checks the latest output. True if the sentence now has an approach that may do better."""
         output = sentence.ticket.output()
+        output.text = _one_line(output.text)
         attempt = review(sentence.masked, output, self._overhead, self._same_language)
         if sentence.ticket.is_repeat:
             attempt.usage = Usage()
@@ -209,3 +210,8 @@ class Guard:
             alignment.learn(self.hop, [next(scores).logprobs for _ in alignment.questions])
         for sentence, each in zip(sentences, placements, strict=True):
             sentence.finish(each)
+
+
+def _one_line(text: str) -> str:
+    """A model with a vocabulary of bytes can write line ends."""
+    return text.replace("\n", " ").replace("\r", " ")

@@ -69,6 +69,7 @@ _PATTERNS = {
       | (?<![\w-])--[a-z][\w-]++ | (?<![\w&])[@\#][A-Za-z_]\w++                # --flag, @handle
       | \b(?=(?:[A-Za-z]*+\d){4})(?=\w*[A-Za-z]\d|\d++[A-Z]{2})[A-Za-z\d]{6,}+ # NL0033300071
     )(?![\p{Latin}\d])""",
+    "control": r"\x1b\[[\d;]{0,30}[A-Za-z] | [\0-\x08\x0e-\x1b\x7f]",  # Tokenizers delete these.
     "emoji": r"""
         (?:(?![©®])(?=[\p{Extended_Pictographic}\p{Regional_Indicator}]|[\d\#*]\ufe0f?\u20e3)\X)++
     """,
@@ -78,7 +79,7 @@ _PROTECTED = regex.compile(
 )
 # Every match above holds one of these. Most sentences hold none, and this search is far quicker.
 _CLUE = re.compile(
-    r"[{%$<@&_/\\`#\[:(.\d²³¹¼-¾‼⁉⁰-⯿〰〽㊗㊙\U0001f000-\U0001faff-]"
+    r"[\0-\x08\x0e-\x1b\x7f{%$<@&_/\\`#\[:(.\d²³¹¼-¾‼⁉⁰-⯿〰〽㊗㊙\U0001f000-\U0001faff-]"
     r"(?:(?<![:(.\d-])|(?<=[:.])[a-z]|(?<=\()\)|(?<=--)[a-z]|(?<=\d)[A-Z]|(?<=[A-Za-z]\d))"
 )
 _POSITIONAL = re.compile(r"%(?![(<{%]|L?\d+$|\d+\$|\w+%)|\{[:!}]")
@@ -91,7 +92,7 @@ _EMPTY_ELEMENTS = {"br": Role.BREAK, "hr": Role.BREAK, "img": Role.POINT, "wbr":
 
 
 def find(text: str) -> list[Mark]:
-    """Placeholders, tags, addresses, names from code, and emoji."""
+    """Placeholders, tags, addresses, names from code, control codes and emoji."""
     if not _CLUE.search(text):
         return []
     marks = []
@@ -101,8 +102,8 @@ def find(text: str) -> list[Mark]:
             name = match["name"].lower()
             role = Role.CLOSE if match["closes"] else Role.WORD if match["void"] else Role.OPEN
             tag = Protected(_EMPTY_ELEMENTS.get(name, role), found, f"text:{name}")
-        elif match["is_emoji"]:
-            tag = Protected(Role.POINT, found)
+        elif match["is_emoji"] or match["is_control"]:
+            tag = Protected(Role.POINT, found, "control" if match["is_control"] else "")
         else:
             ordered = _POSITIONAL.match(found) is not None
             sample = USUAL_COUNT if _NUMERIC.fullmatch(found) else None
