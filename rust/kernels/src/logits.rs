@@ -2,7 +2,7 @@
 
 use std::simd::prelude::*;
 
-use crate::isa::{Isa, vectorized};
+use crate::isa::{prefetch, vectorized};
 use crate::math::{exp, for_vectors, load, max, max_lane, splat, store, sum_lanes};
 use crate::{InstructionSet, LANES};
 
@@ -23,19 +23,21 @@ fn largest(logits: &[f32]) -> f32 {
 
 /// `ln(sum(exp(logits)))`; NaN if any logit is.
 pub fn log_sum_exp(isa: InstructionSet, logits: &[f32]) -> f32 {
+    // A run is read from memory once, for its peak, and again from the nearest cache.
+    const RUN: usize = 1024;
     vectorized!(isa, |cpu| {
-        let peak = largest(logits);
-        peak + sum_of_exponentials(cpu, logits, peak).ln()
+        let (mut peak, mut sums) = (f32::MIN, splat(0.0));
+        for run in logits.chunks(RUN) {
+            let higher = largest(run).max(peak);
+            sums *= exp(cpu, splat(peak - higher));
+            peak = higher;
+            for_vectors!(run.len(), |start| {
+                prefetch(run.as_ptr().wrapping_add(RUN + start).cast());
+                sums += exp(cpu, load(&run[start..], f32::NEG_INFINITY) - splat(peak));
+            });
+        }
+        peak + sum_lanes(sums).ln()
     })
-}
-
-#[inline(always)]
-fn sum_of_exponentials(cpu: impl Isa, logits: &[f32], peak: f32) -> f32 {
-    let mut sums = splat(0.0);
-    for_vectors!(logits.len(), |start| {
-        sums += exp(cpu, load(&logits[start..], f32::NEG_INFINITY) - splat(peak));
-    });
-    sum_lanes(sums)
 }
 
 /// Replaces logits by the probabilities that they give at a temperature.

@@ -17,6 +17,8 @@ pub struct Matrix {
     columns: usize,
     /// Whether `bytes` holds panels, or stored rows that are packed anew for each product.
     packed: bool,
+    /// The size of 16 rows in `bytes`.
+    panel_bytes: usize,
     bytes: Region,
 }
 
@@ -51,7 +53,7 @@ impl Matrix {
             }
             Ok(())
         })?;
-        Ok(Self { kind, rows, columns, packed, bytes })
+        Ok(Self { kind, rows, columns, packed, panel_bytes, bytes })
     }
 
     /// Packs the `chosen` rows of `stored`, on the calling thread.
@@ -72,7 +74,7 @@ impl Matrix {
             }
             kind.pack(isa, &gathered, row_bytes, panel);
         }
-        Self { kind, rows: chosen.len(), columns, packed: true, bytes }
+        Self { kind, rows: chosen.len(), columns, packed: true, panel_bytes, bytes }
     }
 
     pub fn kind(&self) -> BlockType {
@@ -114,8 +116,7 @@ impl Matrix {
     /// `None` if the matrix is not kept packed.
     #[inline]
     pub(crate) fn panel(&self, index: usize) -> Option<&[u8]> {
-        let length = self.bytes.len() / self.rows.div_ceil(LANES);
-        self.packed.then(|| &self.bytes[index * length..][..length])
+        self.packed.then(|| &self.bytes[index * self.panel_bytes..][..self.panel_bytes])
     }
 
     /// Packs a panel of a matrix that is not kept packed.

@@ -141,6 +141,11 @@ impl<'a, T> SharedSlice<'a, T> {
         Self { elements: elements.into(), _borrow: std::marker::PhantomData }
     }
 
+    #[inline(always)]
+    pub(crate) fn prefetch(&self, index: usize) {
+        crate::isa::prefetch(self.elements.cast::<T>().as_ptr().wrapping_add(index).cast());
+    }
+
     /// # Safety
     /// No other part in use may overlap this one.
     #[inline(always)]

@@ -25,17 +25,32 @@ const FLOATS_PER_TASK: usize = 8192;
 
 type Body<'a> = dyn Fn(usize) + Sync + 'a;
 
-/// One cache line holds all that a helper needs to start a task.
+/// One thread's unclaimed tasks: the first in the low half, one past the last in the high half.
+#[derive(Default)]
+#[repr(align(128))]
+struct Share(AtomicU64);
+
+impl Share {
+    fn claim(&self, from_front: bool) -> Option<usize> {
+        let halves = |range: u64| (range as u32 as usize, (range >> 32) as usize);
+        let claim = self.0.fetch_update(Acquire, Relaxed, |range| {
+            let (first, end) = halves(range);
+            (first < end).then(|| if from_front { range + 1 } else { range - (1 << 32) })
+        });
+        claim.ok().map(halves).map(|(first, end)| if from_front { first } else { end - 1 })
+    }
+}
+
 #[repr(align(128))]
 struct Loop {
-    /// The unclaimed tasks: the first in the low half, one past the last in the high half.
-    unclaimed: AtomicU64,
     unfinished: AtomicUsize,
     body: UnsafeCell<&'static Body<'static>>,
 }
 
 struct Board {
     current: Loop,
+    /// The leader's, then each helper's.
+    shares: Vec<Share>,
     wanted_helpers: AtomicUsize,
     polling: Vec<AtomicBool>,
     panic: Mutex<Option<Box<dyn std::any::Any + Send>>>,
@@ -46,28 +61,33 @@ struct Board {
 unsafe impl Sync for Board {}
 
 impl Board {
-    /// Runs one task, if any is left. The leader works from the front and helpers from the back,
-    /// so that the same core tends to see the same rows in one loop after another.
-    fn work(&self, from_front: bool) -> bool {
-        let halves = |range: u64| (range as u32, (range >> 32) as u32);
-        let claim = self.current.unclaimed.fetch_update(Acquire, Relaxed, |range| {
-            let (first, end) = halves(range);
-            (first < end).then(|| if from_front { range + 1 } else { range - (1 << 32) })
-        });
-        let Ok((first, end)) = claim.map(halves) else { return false };
-        // SAFETY: the leader keeps the body alive and unchanged until this task is finished.
-        let body = unsafe { *self.current.body.get() };
-        let task = if from_front { first } else { end - 1 };
-        if let Err(panic) = catch_unwind(AssertUnwindSafe(|| body(task as usize))) {
-            *self.panic.lock() = Some(panic);
+    /// Runs a thread's own tasks in order, so that what one prefetches the next uses. It then
+    /// takes over the last tasks of slower threads.
+    fn work(&self, thread: usize) {
+        let shares = &self.shares[..=self.wanted_helpers.load(Relaxed).max(thread)];
+        let mut done = 0;
+        for offset in 0..shares.len() {
+            while let Some(task) = shares[(thread + offset) % shares.len()].claim(offset == 0) {
+                // SAFETY: the leader keeps the body alive and unchanged until this task is counted.
+                let body = unsafe { *self.current.body.get() };
+                if let Err(panic) = catch_unwind(AssertUnwindSafe(|| body(task))) {
+                    *self.panic.lock() = Some(panic);
+                }
+                done += 1;
+            }
         }
-        self.current.unfinished.fetch_sub(1, Release);
-        true
+        self.current.unfinished.fetch_sub(done, Release);
     }
 
     fn help(&self, helper: usize) {
-        let wanted = || helper < self.wanted_helpers.load(Relaxed);
-        while wanted() && poll(|| self.work(false), Some(IDLE_BEFORE_SLEEP)) {}
+        let has_tasks = || {
+            let range = self.shares[helper + 1].0.load(Relaxed);
+            range & u64::from(u32::MAX) < range >> 32
+        };
+        while helper < self.wanted_helpers.load(Relaxed) && poll(has_tasks, Some(IDLE_BEFORE_SLEEP))
+        {
+            self.work(helper + 1);
+        }
         self.polling[helper].store(false, Relaxed);
     }
 }
@@ -109,11 +129,8 @@ impl Pool {
             .start_handler(prepare)
             .build()?;
         let board = Board {
-            current: Loop {
-                unclaimed: 0.into(),
-                unfinished: 0.into(),
-                body: UnsafeCell::new(&|_| ()),
-            },
+            current: Loop { unfinished: 0.into(), body: UnsafeCell::new(&|_| ()) },
+            shares: (0..threads).map(|_| Share::default()).collect(),
             wanted_helpers: 0.into(),
             polling: (1..threads).map(|_| false.into()).collect(),
             panic: None.into(),
@@ -168,7 +185,7 @@ impl Team<'_> {
 
     fn share(&self, pool: &Pool, tasks: usize, body: &Body<'_>) {
         let board = &pool.board;
-        let end = u64::from(u32::try_from(tasks).expect("fewer than 2^32 tasks"));
+        assert!(u32::try_from(tasks).is_ok());
         for (helper, polling) in board.polling[..self.threads - 1].iter().enumerate() {
             if !polling.load(Relaxed) {
                 polling.store(true, Relaxed);
@@ -182,8 +199,11 @@ impl Team<'_> {
             *board.current.body.get() = std::mem::transmute::<&Body<'_>, &Body<'static>>(body);
         }
         board.current.unfinished.store(tasks, Relaxed);
-        board.current.unclaimed.store(end << 32, Release);
-        while board.work(true) {}
+        let start = |thread: usize| (tasks * thread).div_ceil(self.threads) as u64;
+        for thread in (0..self.threads).rev() {
+            board.shares[thread].0.store(start(thread) | start(thread + 1) << 32, Release);
+        }
+        board.work(0);
         poll(|| board.current.unfinished.load(Acquire) == 0, None);
         if let Some(panic) = board.panic.lock().take() {
             resume_unwind(panic);

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::literal::{Dialect, Progress, Scanner, push_escaped};
 use super::pattern::{self, Captures, Markers, Outcome};
-use super::schema::{ALL_TYPES, allows, type_of};
+use super::schema::{ALL_TYPES, allows};
 use super::table::{Body, Syntax, Tags};
 
 #[derive(Clone, Copy)]
@@ -154,7 +154,7 @@ impl BodyReader {
                 json.push_str(
                     &collected
                         .as_ref()
-                        .map_or("\"".into(), |value| typed(source.schema, key, value).to_string()),
+                        .map_or("\"".into(), |value| typed(source.schema, key, value)),
                 );
                 *self = Self::BetweenTags { first: false };
                 (length + marker, Progress::Open)
@@ -171,9 +171,17 @@ impl BodyReader {
     }
 }
 
-/// The value that `text` spells, if the parameter can take it, and otherwise the text itself.
-fn typed(schema: &Value, key: &str, text: &str) -> Value {
+/// The JSON of the value that `text` spells, if the parameter can take it, or else of the text.
+fn typed(schema: &Value, key: &str, text: &str) -> String {
     let may_be = |kind| allows(schema, &schema["properties"][key], kind);
-    let fits = |value: &Value| !may_be("string") || (!value.is_string() && may_be(type_of(value)));
-    Scanner::parse(text.trim()).filter(fits).unwrap_or_else(|| text.into())
+    let fits = |json: &String| match json.as_bytes()[0] {
+        _ if !may_be("string") => true,
+        b'"' => false,
+        b'{' => may_be("object"),
+        b'[' => may_be("array"),
+        b'n' => may_be("null"),
+        b't' | b'f' => may_be("boolean"),
+        _ => may_be("number"),
+    };
+    Scanner::to_json(text.trim()).filter(fits).unwrap_or_else(|| Value::from(text).to_string())
 }

@@ -332,7 +332,7 @@ fn tagged(
                     "string" => Ok(format!(
                         "{} {}",
                         open(true),
-                        rules.raw_string(schema, tags.close, &ending)
+                        rules.raw_string(schema, tags.padding, tags.close)
                     )),
                     // Templates write these through Jinja, as Python does.
                     "boolean" | "null" => {

@@ -42,14 +42,16 @@ impl Scanner {
         Self { dialect, closers: Vec::new(), quote: None, word: String::new(), comma: false }
     }
 
-    /// A whole value of any kind, if `text` is one.
-    pub fn parse(text: &str) -> Option<serde_json::Value> {
-        serde_json::from_str(text).ok().or_else(|| {
-            let (list, mut json) = (format!("[{text}]"), String::new());
-            let whole =
-                Self::new(Dialect::Python).feed(&list, &mut json) == (list.len(), Progress::Closed);
-            serde_json::from_str::<[_; 1]>(&json).ok().filter(|_| whole).map(|[value]| value)
-        })
+    /// The JSON of a whole JSON or Python value of any kind, if `text` is one.
+    pub fn to_json(text: &str) -> Option<String> {
+        let is_json = |text: &str| serde_json::from_str::<serde::de::IgnoredAny>(text).is_ok();
+        if is_json(text) {
+            return Some(text.into());
+        }
+        let (list, mut json) = (format!("[{text}]"), String::new());
+        let whole =
+            Self::new(Dialect::Python).feed(&list, &mut json) == (list.len(), Progress::Closed);
+        whole.then(|| json[1..json.len() - 1].to_owned()).filter(|value| is_json(value))
     }
 
     /// Appends the JSON for the start of `text`, and returns how much of it was taken.

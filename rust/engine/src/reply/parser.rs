@@ -4,6 +4,7 @@
 
 use std::sync::{Arc, OnceLock};
 
+use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use super::call_body::{BodyReader, Source, TagMarkers};
@@ -161,13 +162,19 @@ pub struct Parser {
 impl Format {
     /// `prompt` is what precedes the reply. With an empty list of tools, nothing is a call.
     pub fn parser(&self, tools: Option<Vec<Tool>>, prompt: &str, inline_reasoning: bool) -> Parser {
-        let with_calls = tools.as_ref().is_none_or(|tools| !tools.is_empty());
+        let has_tools = tools.as_ref().is_none_or(|tools| !tools.is_empty());
+        let with_calls = has_tools && !self.description.calls.is_empty();
         let markers = self.markers[usize::from(with_calls)].get_or_init(|| {
             FormatMarkers::new(self.description, self.reasoning, with_calls).into()
         });
         // What the prompt has begun is read again, as if the reply began with it.
         let reopened =
             self.reasoning.filter(|_| self.is_reasoning_after(prompt)).map(|[open, _]| open);
+        let mut transcript = Transcript::default();
+        if with_calls || self.reasoning.is_some() {
+            // The grammar lets whitespace lead such replies.
+            transcript.marker();
+        }
         Parser {
             description: self.description,
             markers: markers.clone(),
@@ -179,7 +186,7 @@ impl Format {
             state: State::Start,
             syntax: 0,
             call_start: 0,
-            transcript: Transcript::default(),
+            transcript,
         }
     }
 }
@@ -238,8 +245,6 @@ impl Parser {
                 );
             }
             _ if rest.is_empty() => return false,
-            // SentencePiece puts a space before the first word.
-            State::Start if self.position == 0 && rest.starts_with(' ') => self.position += 1,
             State::Start if space > 0 => self.prose(EventKind::Content, space),
             State::Start => match markers.start.at(rest.as_bytes(), is_whole) {
                 Outcome::Found(marker, length) => self.take(marker, length),
@@ -320,10 +325,11 @@ impl Parser {
         call.raw = self.text[self.call_start..self.position].into();
         let is_declared =
             self.tools.as_ref().is_none_or(|tools| tools.iter().any(|tool| tool.name == call.name));
-        call.error = match (fault, serde_json::from_str::<serde_json::Map<_, _>>(&call.arguments)) {
+        call.error = match (fault, serde_json::from_str::<IgnoredAny>(&call.arguments)) {
             (Some(fault), _) => Some(fault.into()),
             _ if !is_declared => Some(format!("there is no tool named {:?}", call.name)),
-            (_, Err(error)) => Some(format!("the arguments are not a JSON object: {error}")),
+            (_, Err(error)) => Some(format!("the arguments are not JSON: {error}")),
+            _ if !call.arguments.starts_with('{') => Some("the arguments are not an object".into()),
             _ => None,
         };
     }

@@ -95,7 +95,7 @@ pub(super) fn sample(marker: &str, fill: impl Fn(&str) -> String) -> Vec<String>
 /// The parts of a marker that a vocabulary may have as control tokens.
 pub(super) fn tokens(marker: &str) -> Vec<String> {
     static TAGS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
-        [r"<[^<>\s$()«»]+>|\[/?[A-Z_]+\]", "｜DSML｜"]
+        [r"<[^<>\s$()\[«»]+>|\[/?[A-Z_]+\]", "｜DSML｜"]
             .map(|regex| Regex::new(regex).expect("valid"))
     });
     let plain = marker.replace('\\', "");

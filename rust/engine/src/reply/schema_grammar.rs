@@ -15,7 +15,6 @@ const UNSUPPORTED: &[&str] = &[
     "if",
     "uniqueItems",
     "contains",
-    "prefixItems",
     "patternProperties",
     "propertyNames",
     "minProperties",
@@ -31,6 +30,7 @@ const NARROWING: &[&str] = &[
     "properties",
     "required",
     "items",
+    "prefixItems",
     "minItems",
     "maxItems",
     "pattern",
@@ -83,19 +83,38 @@ impl Rules {
             rebase(&mut own);
         }
         own["x-guidance"] = json!({
-            "whitespace_flexible": false, "item_separator": format!(",{spacing}"), "key_separator": format!(":{spacing}"),
+            "whitespace_flexible": false, "json_allow_general_unicode_escapes": true,
+            "item_separator": format!(",{spacing}"), "key_separator": format!(":{spacing}"),
         });
         self.rule(&format!("%json {own}"))
     }
 
-    /// An unescaped string and its `ending`, which holds `marker`. The string never does.
-    pub fn raw_string(&mut self, schema: &Value, marker: &str, ending: &str) -> String {
-        let (limits, marker, ending) = (string_limits(schema), regex::escape(marker), text(ending));
-        let without_marker = format!("~{}", regex(&format!("(?s:.*){marker}(?s:.*)")));
+    /// An unescaped string, then `padding` and the `marker` that ends it, which it never holds.
+    pub fn raw_string(&mut self, schema: &Value, padding: &str, marker: &str) -> String {
+        if schema.get("pattern").is_some() {
+            // A complement alone would also hold bytes that are not text.
+            let holds_marker = regex(&format!("(?s:.*){}(?s:.*)", regex::escape(marker)));
+            let limits = string_limits(schema).join(" & ");
+            let ending = text(&format!("{padding}{marker}"));
+            return self.add(
+                "TEXT_",
+                "",
+                &format!("({limits} & /(?s:.*)/ & ~{holds_marker}) {ending}"),
+            );
+        }
+        // A lazy lexeme ends at the first marker, and unlike a complement it bears long counts.
+        // Markers begin with `<`, so none can begin before the least length.
+        let least = schema["minLength"].as_u64().unwrap_or(0);
+        let start =
+            least.checked_sub(1).map_or(String::new(), |count| format!("[^<]{{{count}}}[^<\n]"));
+        let more = schema["maxLength"]
+            .as_u64()
+            .map_or(String::new(), |most| most.saturating_sub(least).to_string());
+        let [padding, marker] = [padding, marker].map(regex::escape);
         self.add(
-            "TEXT_",
-            "",
-            &format!("({}) {ending}", [limits, vec![without_marker]].concat().join(" & ")),
+            "text_",
+            "[lazy]",
+            &regex(&format!("{start}(?s:.{{0,{more}}})(?:{padding})?{marker}")),
         )
     }
 
@@ -206,11 +225,9 @@ impl Rules {
                 constant(&false.into(), dialect)
             ),
             "null" => constant(&Value::Null, dialect),
-            "string" if dialect == Dialect::Gemma => format!(
-                "{} {}",
-                text(GEMMA_QUOTE),
-                self.raw_string(schema, GEMMA_QUOTE, GEMMA_QUOTE)
-            ),
+            "string" if dialect == Dialect::Gemma => {
+                format!("{} {}", text(GEMMA_QUOTE), self.raw_string(schema, "", GEMMA_QUOTE))
+            }
             "string" if dialect == Dialect::Python => {
                 let limits = string_limits(schema);
                 let inside = if limits.is_empty() {
@@ -224,6 +241,20 @@ impl Rules {
                     &format!(r#""'" ({}) "'""#, [limits, vec![regex(inside)]].concat().join(" & ")),
                 );
                 format!("({single} | {})", self.typed(root, schema, kind, Dialect::Json)?)
+            }
+            "array" if dialect != Dialect::Json && schema.get("prefixItems").is_some() => {
+                let items = schema["prefixItems"].as_array().map_or(&[][..], Vec::as_slice);
+                let limit = |key| schema[key].as_u64().unwrap_or(items.len() as u64);
+                let is_tuple =
+                    (limit("minItems")..=limit("maxItems")).contains(&(items.len() as u64));
+                ensure!(
+                    is_tuple,
+                    Grammar,
+                    "`prefixItems` is enforced only as a tuple of its own length"
+                );
+                let items: Result<Vec<_>> =
+                    items.iter().map(|item| self.value(root, item, dialect)).collect();
+                format!(r#""[" {} "]""#, items?.join(&format!(" {comma} ")))
             }
             "array" if dialect != Dialect::Json => {
                 let item = self.value(root, schema.get("items").unwrap_or(&ANY), dialect)?;

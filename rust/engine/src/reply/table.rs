@@ -395,7 +395,7 @@ pub(super) const FORMATS: &[Description] = &[
         name: "hermes",
         signs: &[&["<tool_call>"], &["named SmolLM", "Reasoning Mode: "]],
         calls: &[
-            Syntax { open: "<tool_call>\n", close: "\n</tool_call>", ..OBJECT },
+            Syntax { open: "<tool_call>~", close: "~</tool_call>", ..OBJECT },
             Syntax {
                 head: r#"«(```(json|xml)?\s*)?<(tool_call|function_call|tools?|response|json|xml|JSON)>\s*»{ "name": "$name", "arguments": "#,
                 close: r"«</[a-zA-Z_]+>(\s*```)?»",
@@ -487,7 +487,7 @@ pub(super) const FORMATS: &[Description] = &[
         signs: &[&["<|start_header_id|>ipython<|end_header_id|>"]],
         calls: &[
             Syntax {
-                head: r#"«(<\|python_tag\|>\s*)?»{«\s*("type":\s*"function",\s*)?»"name": "$name", "parameters": "#,
+                head: r#"«(<\|python_tag\|>\s*)?»{«\s*»⟨("type": ?"function", ?)?"name": ?⟩"$name"⟨, ?"parameters": ?⟩"#,
                 tail: "}",
                 repeat: Repeat::Never,
                 only_at_start: true,

@@ -3,6 +3,7 @@
 
 mod cpu;
 mod driver;
+mod executor;
 mod job;
 mod loading;
 mod model;

@@ -64,7 +64,9 @@ impl Model {
             Input,
             "beam search gives no text; use beam_size 1"
         );
-        let writer = vocabulary.map(|vocabulary| Writer::new(vocabulary, &decoding)).transpose()?;
+        let writer = vocabulary
+            .map(|vocabulary| Writer::new(vocabulary, info.vocabulary_size, &decoding))
+            .transpose()?;
         let (decoding, mut writers) =
             (Arc::new(decoding), std::iter::repeat_n(writer, inputs.len()));
         self.submit(inputs, 1, |input| {

@@ -4,8 +4,13 @@
 const PRODUCTS_PER_STEP: usize = 200_000_000_000;
 /// Fewer rows leave a product waiting for memory; more no longer fit the caches.
 const STEP_ROWS: std::ops::RangeInclusive<usize> = 48..=288;
-const LOGIT_BYTES: usize = 24 << 20;
-const MAX_HYPOTHESES: usize = 192;
+const LOGIT_BYTES_PER_THREAD: usize = 24 << 20;
+const HYPOTHESES_PER_THREAD: usize = 96;
+/// Each sentence brings its source's keys and values and perhaps a shortlist, which every step
+/// reads. With more than this, they no longer stay in the shared cache.
+const SENTENCES_PER_THREAD: usize = 24;
+/// With these many rows, a lane's activations stay in its core's own cache.
+const LANE_ROWS: std::ops::RangeInclusive<usize> = 8..=144;
 /// Up to this many rows cost little more than one, so guesses are nearly free.
 const CHEAP_ROWS: usize = 12;
 
@@ -14,17 +19,49 @@ pub(super) struct Limits {
     pub rows: usize,
     /// Rows whose logits are computed in one step, and so hypotheses that run at once.
     pub outputs: usize,
+    /// Translations that run at once.
+    pub sentences: usize,
+    /// Source tokens that are encoded between two steps.
+    pub source_rows: usize,
 }
 
 impl Limits {
     /// `row_cost` is the products that one token takes.
-    pub fn new(row_cost: usize, vocabulary: usize) -> Self {
+    pub fn new(row_cost: usize, vocabulary: usize, threads: usize) -> Self {
+        let affordable = (PRODUCTS_PER_STEP / row_cost.max(1)).max(*STEP_ROWS.start());
+        let outputs = LOGIT_BYTES_PER_THREAD / (vocabulary * size_of::<f32>());
         Self {
-            rows: (PRODUCTS_PER_STEP / row_cost.max(1)).clamp(*STEP_ROWS.start(), *STEP_ROWS.end()),
-            outputs: (LOGIT_BYTES / (vocabulary * size_of::<f32>()))
-                .clamp(*STEP_ROWS.start(), MAX_HYPOTHESES),
+            rows: affordable.min(*STEP_ROWS.end()),
+            outputs: threads * outputs.clamp(SENTENCES_PER_THREAD, HYPOTHESES_PER_THREAD),
+            sentences: threads * SENTENCES_PER_THREAD,
+            source_rows: affordable.min(4 * LANE_ROWS.end() * threads),
         }
     }
+
+    /// How many more sentences of `breadth` hypotheses to start. Those of a long job are let in
+    /// several at a time, which the encoder runs better.
+    pub fn sentences_to_start(&self, running: usize, waiting: usize, breadth: usize) -> usize {
+        let most = self.sentences.min(self.outputs / breadth).max(1);
+        let free = most.saturating_sub(running);
+        if free >= waiting.min(most / 4) { free } else { 0 }
+    }
+}
+
+/// Cuts requests of so many `rows` each into lanes, and returns the requests in each. A lane is
+/// one thread's batch of its own, which spares it all waiting for the others and all traffic
+/// between their caches. Where that would leave a thread too little, there is one lane for all.
+pub(super) fn lanes(rows: &[usize], threads: usize) -> Vec<usize> {
+    let total: usize = rows.iter().sum();
+    let count = total.div_ceil(*LANE_ROWS.end()).next_multiple_of(threads);
+    if total < threads * *LANE_ROWS.start() || rows.iter().any(|&rows| 2 * threads * rows > total) {
+        return vec![rows.len()];
+    }
+    let (mut lanes, mut before) = (vec![0; count], 0);
+    for rows in rows {
+        lanes[((before + rows / 2) * count / total).min(count - 1)] += 1;
+        before += rows;
+    }
+    lanes
 }
 
 /// What a running request has waiting.
@@ -68,11 +105,28 @@ mod tests {
     use super::*;
 
     #[test]
+    fn lanes_hold_every_request_and_about_equal_rows() {
+        let random = &mut rand_pcg::Pcg64Mcg::seed_from_u64(2);
+        for _ in 0..500 {
+            let rows: Vec<_> =
+                (0..random.random_range(0..90)).map(|_| random.random_range(1..=40)).collect();
+            let (lanes, mut rest) = (lanes(&rows, random.random_range(1..9)), rows.as_slice());
+            let even = rows.iter().sum::<usize>() / lanes.len();
+            for &count in &lanes {
+                assert!(
+                    rest.split_off(..count).unwrap().iter().sum::<usize>().abs_diff(even) <= 41
+                );
+            }
+            assert!(rest.is_empty());
+        }
+    }
+
+    #[test]
     fn decoding_always_runs_and_the_oldest_prompt_always_advances() {
         let random = &mut rand_pcg::Pcg64Mcg::seed_from_u64(1);
         for _ in 0..500 {
             let limits =
-                Limits::new(random.random_range(1..1 << 34), random.random_range(1..300_000));
+                Limits::new(random.random_range(1..1 << 34), random.random_range(1..300_000), 2);
             let demand = |_| match random.random_bool(0.7) {
                 true => {
                     Demand { hypotheses: random.random_range(1..9), tokens: 1, scores_all: false }

@@ -6,12 +6,12 @@ use std::sync::Arc;
 
 use dragoman_kernels::{PAGE_TOKENS, PagePool, Pool, Team};
 
+use super::executor::Executor;
 use super::loading::Loaded;
 use super::policy::{self, Limits};
 use super::request::Request;
 use crate::cache::{PrefixCache, State, longest_prefix};
 use crate::error::{Error, Result, contain, ensure};
-use crate::model::Workspace;
 
 /// Finished sequences are kept while the cache is smaller than this. The latest is kept anyway.
 const RETAINED_BYTES: usize = 1 << 30;
@@ -21,7 +21,7 @@ pub(super) struct Scheduler {
     threads: Arc<Pool>,
     pages: Arc<PagePool>,
     prefixes: PrefixCache,
-    workspace: Workspace,
+    executor: Executor,
     /// The inputs of each job that have not started.
     waiting: Vec<VecDeque<Request>>,
     /// Oldest first.
@@ -32,13 +32,13 @@ pub(super) struct Scheduler {
 
 impl Scheduler {
     pub fn new(model: Arc<Loaded>, threads: Arc<Pool>) -> Self {
-        let (prefixes, workspace, waiting, running) = Default::default();
+        let (prefixes, executor, waiting, running) = Default::default();
         Self {
             pages: PagePool::new(model.pages),
             model,
             threads,
             prefixes,
-            workspace,
+            executor,
             waiting,
             running,
             crowded: false,
@@ -82,12 +82,13 @@ impl Scheduler {
         // A product of floats takes as long as four of bytes.
         let row_cost =
             model.info.model.parameters + 4 * longest * model.transformer.decoder.attention_cost();
-        let limits = Limits::new(row_cost, model.info.model.vocabulary_size);
+        let limits = Limits::new(row_cost, model.info.model.vocabulary_size, model.info.threads);
 
         let first_new = self.running.len();
         self.admit(&limits)?;
         if model.transformer.encoder.is_some() && first_new < self.running.len() {
-            self.encode(&mut threads.team(model.isa, model.info.prompt_threads), first_new)?;
+            let team = &mut threads.team(model.isa, model.info.prompt_threads);
+            self.executor.encode(team, &model.transformer, &mut self.running[first_new..]);
         }
         let has_prompt = self.plan(&limits);
         let team = &mut threads.team(
@@ -95,7 +96,7 @@ impl Scheduler {
             if has_prompt { model.info.prompt_threads } else { model.info.threads },
         );
         self.reserve(team)?;
-        self.decode(team);
+        self.executor.decode(team, &model.transformer, &mut self.running);
         Ok(())
     }
 
@@ -125,11 +126,23 @@ impl Scheduler {
         let prompts =
             self.running.iter().map(|request| request.demand().tokens).filter(|&tokens| tokens > 1);
         let mut prompt_rows: usize = prompts.sum();
+        let (most_requests, most_rows) = match self.waiting.iter().min_by_key(|job| job.len()) {
+            Some(job) if self.model.transformer.encoder.is_some() => {
+                let running = self.running.len();
+                (
+                    running + limits.sentences_to_start(running, job.len(), job[0].breadth()),
+                    limits.source_rows,
+                )
+            }
+            _ => (limits.outputs, limits.rows),
+        };
         while let Some(job) = (0..self.waiting.len()).min_by_key(|&job| self.waiting[job].len()) {
             let (wanted, source) =
                 (self.waiting[job][0].breadth(), self.waiting[job][0].source.len());
-            let has_room =
-                !self.crowded && breadth + wanted <= limits.outputs && prompt_rows < limits.rows;
+            let has_room = !self.crowded
+                && breadth + wanted <= limits.outputs
+                && prompt_rows < most_rows
+                && self.running.len() < most_requests;
             let fits = has_room && self.free_pages(source.div_ceil(PAGE_TOKENS));
             if !fits && !self.running.is_empty() {
                 break;
@@ -172,19 +185,6 @@ impl Scheduler {
             }
         }
         true
-    }
-
-    fn encode(&mut self, team: &mut Team, first_new: usize) -> Result<()> {
-        let (new, Loaded { transformer, isa, .. }) = (&mut self.running[first_new..], &*self.model);
-        let mut sources: Vec<_> = new
-            .iter_mut()
-            .map(|request| (request.source.as_slice(), &mut request.encoded))
-            .collect();
-        transformer.encode(team, &mut self.workspace, &mut sources)?;
-        if transformer.shortlist.is_some() {
-            team.for_each(new, |request| request.prepare_output(*isa, transformer));
-        }
-        Ok(())
     }
 
     /// Sets each request's share of the step, and tells whether a prompt is among them.
@@ -238,44 +238,6 @@ impl Scheduler {
         }
         team.for_each(&mut copies, |(state, page)| state.copy_last_page(page));
         Ok(())
-    }
-
-    fn decode(&mut self, team: &mut Team) {
-        let Loaded { transformer, isa, .. } = &*self.model;
-        let mut batch: Vec<_> =
-            self.running.iter_mut().filter(|request| request.share > 0).collect();
-        batch.sort_by_key(|request| !request.needs_logits());
-        let counts = |request: &&mut Request| {
-            let outputs = request.outputs() * request.hypotheses.len();
-            (outputs, if request.needs_logits() { outputs } else { 0 })
-        };
-        let counts: Vec<_> = batch.iter().map(counts).collect();
-        let mut runs: Vec<_> = batch.iter_mut().flat_map(|request| request.runs()).collect();
-        if runs.is_empty() {
-            return;
-        }
-        transformer.decode(
-            team,
-            &mut self.workspace,
-            &mut runs,
-            counts.iter().map(|count| count.1).sum(),
-        );
-
-        let (mut states, mut logits) = (&*self.workspace.hidden, &mut *self.workspace.logits);
-        let mut ready = Vec::with_capacity(batch.len());
-        for (request, (outputs, logit_rows)) in
-            batch.into_iter().zip(counts).filter(|(_, count)| count.0 > 0)
-        {
-            let own_states =
-                states.split_off(..outputs * transformer.width).expect("one per output");
-            let own_logits = logits
-                .split_off_mut(..logit_rows * transformer.output.outputs())
-                .expect("one per output");
-            ready.push((request, own_states, own_logits));
-        }
-        team.for_each(&mut ready, |(request, states, logits)| {
-            request.failure = contain(|| request.advance(*isa, transformer, states, logits)).err();
-        });
     }
 
     /// How many leading `tokens` are cached, and their pages.

@@ -26,8 +26,22 @@ pub enum Trigger {
     PatternAtStart(String),
 }
 
+/// Leaves out llguidance's listing of the grammar, which is mostly ours and not the user's.
 fn grammar_error(error: impl std::fmt::Display) -> Error {
-    Error::Grammar(error.to_string().trim().into())
+    let is_listing = |line: &&str| {
+        line.split_once(" |")
+            .is_some_and(|(margin, _)| margin.chars().all(|c| c == ' ' || c.is_ascii_digit()))
+    };
+    let message = error.to_string();
+    Error::Grammar(
+        message
+            .lines()
+            .filter(|line| !is_listing(line))
+            .collect::<Vec<_>>()
+            .join("\n")
+            .trim()
+            .into(),
+    )
 }
 
 struct Tokens(TokTrie);

@@ -85,10 +85,14 @@ impl Vocabulary {
             .map_or(&[], |ends| &self.bytes[ends[0]..ends[1]])
     }
 
-    /// The tokens that are not text, ascending: end tokens, and control tokens unless preserved.
-    pub(super) fn hidden(&self, preserved: &[&[u8]], end_tokens: &[u32]) -> Vec<u32> {
+    /// The tokens that are not text, ascending: control tokens unless preserved, and `others`.
+    pub(super) fn hidden(
+        &self,
+        preserved: &[&[u8]],
+        others: impl Iterator<Item = u32>,
+    ) -> Vec<u32> {
         let control = self.control.iter().filter(|&&token| !preserved.contains(&self.bytes(token)));
-        let mut hidden: Vec<_> = control.chain(end_tokens).copied().collect();
+        let mut hidden: Vec<_> = control.copied().chain(others).collect();
         hidden.sort_unstable();
         hidden
     }

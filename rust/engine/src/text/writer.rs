@@ -64,7 +64,8 @@ pub(crate) struct Writer {
 }
 
 impl Writer {
-    pub fn new(vocabulary: Arc<Vocabulary>, decoding: &Decoding) -> Result<Self> {
+    /// `logits` is the number of tokens that the model has, which its tokenizer may exceed.
+    pub fn new(vocabulary: Arc<Vocabulary>, logits: usize, decoding: &Decoding) -> Result<Self> {
         // A stop string or a trigger that is a control token must be seen to be found.
         let mut preserved: Vec<_> =
             decoding.preserved_tokens.iter().chain(&decoding.stop).map(String::as_bytes).collect();
@@ -73,7 +74,9 @@ impl Writer {
             Trigger::Word(word) => Some(word.as_bytes()),
             _ => None,
         }));
-        let hidden: Arc<[u32]> = vocabulary.hidden(&preserved, &decoding.end_tokens).into();
+        let never_text =
+            decoding.end_tokens.iter().copied().chain(logits as u32..vocabulary.len() as u32);
+        let hidden: Arc<[u32]> = vocabulary.hidden(&preserved, never_text).into();
         let phase = match &decoding.reasoning {
             None => Phase::Answer,
             Some(Reasoning { opened: true, .. }) => {

@@ -4,11 +4,11 @@
 //! needs no sum across lanes. It is a series of blocks, each covering `span` columns:
 //!
 //! ```text
-//! codes         [span / 32][bits][16 rows][4 bytes]
 //! scale         [16 rows] 16-bit float
 //! min           [16 rows] f16               if `has_min`
 //! group scales  [groups][16 rows] i8        if there are several groups
 //! group mins    [groups][16 rows] i8        if both
+//! codes         [span / 32][bits][16 rows][4 bytes]
 //! ```
 //!
 //! and `weight = scale * group scale * (code - zero) - min * group min`. The codes of 32 columns
@@ -100,7 +100,7 @@ impl Layout {
 
     #[inline(always)]
     pub const fn scale_offset(self) -> usize {
-        self.span / UNIT * self.unit_bytes()
+        0
     }
 
     #[inline(always)]
@@ -119,8 +119,13 @@ impl Layout {
     }
 
     #[inline(always)]
-    pub const fn block_bytes(self) -> usize {
+    pub const fn codes_offset(self) -> usize {
         self.group_mins_offset() + if self.has_min { self.group_table_bytes() } else { 0 }
+    }
+
+    #[inline(always)]
+    pub const fn block_bytes(self) -> usize {
+        self.codes_offset() + self.span / UNIT * self.unit_bytes()
     }
 
     #[inline(always)]
@@ -217,7 +222,8 @@ impl Packing {
     }
 
     fn step_codes(&self, block: &[u8], lane: usize, column: usize) -> [u8; STEP] {
-        let (words, _) = block[column / UNIT * self.layout.unit_bytes()..].as_chunks();
+        let unit = self.layout.codes_offset() + column / UNIT * self.layout.unit_bytes();
+        let (words, _) = block[unit..].as_chunks();
         let mut codes = 0;
         for plane in self.layout.planes().into_iter().filter(|plane| plane.width > 0) {
             let (vector, shift) = plane.locate(column % UNIT / STEP);
@@ -236,10 +242,10 @@ pub(super) struct Lane<'a> {
 }
 
 impl Lane<'_> {
-    /// Sets this row's four bytes of a vector, counted from the start of the block.
+    /// Sets this row's four bytes of a vector, counted from the block's first codes.
     #[inline(always)]
     pub fn word(&mut self, vector: usize, word: u32) {
-        let start = vector * VECTOR_BYTES + self.lane * STEP;
+        let start = self.layout.codes_offset() + vector * VECTOR_BYTES + self.lane * STEP;
         self.block[start..start + STEP].copy_from_slice(&word.to_le_bytes());
     }
 

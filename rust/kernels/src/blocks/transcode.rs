@@ -1,5 +1,7 @@
 //! Reads each stored block type into its panel layout, losing nothing.
 
+use std::simd::prelude::*;
+
 use super::layout::{Lane, UNIT};
 use super::{BlockType, grids};
 use crate::isa::vectorized;
@@ -13,7 +15,7 @@ impl BlockType {
                 match self {
                     Self::F32 | Self::F16 | Self::BF16 => self.pack_floats(rows, row_bytes, panel),
                     $(Self::$kind => vectorized!(isa, |_cpu| {
-                        Self::$kind.pack_blocks(rows, row_bytes, panel, $read)
+                        Self::$kind.pack_blocks(rows, row_bytes, panel, #[inline(always)] |block, lane| $read(block, lane))
                     }),)*
                 }
             };
@@ -216,18 +218,38 @@ fn iq4_xs(block: &[u8], mut lane: Lane) {
 #[inline(always)]
 fn tq1_0(block: &[u8], mut lane: Lane) {
     lane.scale(&block[52..]);
-    let mut codes = [0; 256];
-    for (start, length, digits) in [(0, 32, 5), (32, 16, 5), (48, 4, 4)] {
-        for digit in 0..digits {
-            for byte in 0..length {
-                let fraction = block[start + byte].wrapping_mul([1, 3, 9, 27, 81][digit]);
-                codes[start * 5 + digit * length + byte] =
-                    u8::from(fraction > 85) + u8::from(fraction > 170);
-            }
-        }
-    }
-    for unit in 0..8 {
-        lane.codes(unit, |column| codes[unit * UNIT + column]);
+    // Multiplying by a power of three brings a digit to the front.
+    let digits = |bytes: u8x32, powers: u8x32| {
+        let fractions = (bytes * powers).cast::<u16>();
+        ((fractions * Simd::splat(3)) >> 8).cast::<u8>().to_array()
+    };
+    let powers =
+        |powers: [u8; 8]| u8x32::from_array(std::array::from_fn(|column| powers[column / 4]));
+    let (long, short) = (u8x32::from_slice(block), u8x16::from_slice(&block[32..]));
+    let twice: u8x32 = bytemuck::cast::<_, [u8; 32]>([short.to_array(); 2]).into();
+    let last: u8x32 = bytemuck::cast::<_, [u8; 32]>([
+        short.to_array(),
+        bytemuck::cast([u32_at(block, 48) as u32; 4]),
+    ])
+    .into();
+    let units = [
+        digits(long, Simd::splat(1)),
+        digits(long, Simd::splat(3)),
+        digits(long, Simd::splat(9)),
+        digits(long, Simd::splat(27)),
+        digits(long, Simd::splat(81)),
+        digits(twice, powers([1, 1, 1, 1, 3, 3, 3, 3])),
+        digits(twice, powers([9, 9, 9, 9, 27, 27, 27, 27])),
+        digits(last, powers([81, 81, 81, 81, 1, 3, 9, 27])),
+    ];
+    // Four steps share a word of the plane.
+    let steps = u32x64::from_array(bytemuck::cast(units));
+    let (even, odd) = steps.deinterleave(steps);
+    let pairs = (even | odd << 2).extract::<0, 32>();
+    let (even, odd) = pairs.deinterleave(pairs);
+    let words = even | odd << 4;
+    for vector in 0..16 {
+        lane.word(vector, words[vector]);
     }
 }
 

@@ -10,8 +10,8 @@ use std::ops::Range;
 use crate::blocks::layout::Packing;
 use crate::isa::{Isa, with_isa};
 use crate::memory::{Floats, SharedSlice};
-use crate::{Activation, LANES, Matrix, Team};
-use strip::{Finish, Layer, Operand, Work};
+use crate::{Activation, Matrix, Team};
+use strip::{Finish, Layer, Operand, Tiling, Work};
 
 /// Input rows are taken in blocks of about this size, to stay in the second-level cache.
 const INPUT_BLOCK_BYTES: usize = 320 << 10;
@@ -170,42 +170,40 @@ pub fn project<const N: usize>(
             Epilogue::Store => Finish::Scale(1.0),
             Epilogue::Scale(scale) => Finish::Scale(scale),
             Epilogue::Accumulate(scale) => Finish::Accumulate(scale),
-            Epilogue::Activate(activation) => Finish::Activate(activation),
-            Epilogue::Gate(_, activation) => Finish::Gate(activation),
+            Epilogue::Activate(activation) | Epilogue::Gate(_, activation) => {
+                Finish::Activate(activation)
+            }
         };
         Work { main, gate, finish, outputs, output: SharedSlice::new(product.output) }
     });
     with_isa!(team.isa(), |cpu| divide(cpu, team, rows, &works));
 }
 
-/// Shares out blocks of input rows, and the panels of all products as if they were one matrix.
+/// Shares out blocks of input rows, and the strips of all products as if they were one matrix.
 fn divide<I: Isa>(cpu: I, team: &mut Team, rows: usize, works: &[Work]) {
-    let isa = team.isa();
+    let (isa, tiling) = (team.isa(), Tiling::new::<I>(rows));
     let block_rows = (INPUT_BLOCK_BYTES / works[0].main.main.stride).max(MIN_BLOCK_ROWS);
-    let tiles = rows.div_ceil(tile::max_rows::<I>());
     let row_blocks = rows.div_ceil(block_rows);
 
-    let panels: usize = works.iter().map(|work| work.outputs.div_ceil(LANES)).sum();
-    let work = works.iter().map(Work::weight_bytes).sum::<usize>() * tiles.div_ceil(row_blocks);
-    let shares = if work < MIN_SHARED_WORK {
-        1
-    } else {
-        work.div_ceil(TASK_WORK).next_multiple_of(team.threads())
+    let strips: usize = works.iter().map(|work| work.strips(&tiling)).sum();
+    let work =
+        works.iter().map(Work::weight_bytes).sum::<usize>() * tiling.tiles.div_ceil(row_blocks);
+    let shares = match team.threads() {
+        threads @ 2.. if work >= MIN_SHARED_WORK => {
+            work.div_ceil(TASK_WORK).next_multiple_of(threads).min(strips)
+        }
+        _ => 1,
     };
-    // Shares are made of pairs of panels, the width of a tile of many rows.
-    let pairs = panels.div_ceil(2);
-    let shares = shares.min(pairs.div_ceil(2));
-
     team.run(row_blocks * shares, |task| {
-        let own_tiles = part(tiles, row_blocks, task / shares);
-        let own_pairs = part(pairs, shares, task % shares);
-        let mut first = 0;
+        let own_tiles = part(tiling.tiles, row_blocks, task / shares);
+        let (own, mut first) = (part(strips, shares, task % shares), 0);
         for work in works {
-            let count = work.outputs.div_ceil(LANES);
-            let within = |pair: usize| (2 * pair).saturating_sub(first).min(count);
-            let own_panels = within(own_pairs.start)..within(own_pairs.end);
-            // SAFETY: no two tasks have the same tiles of rows and the same panels.
-            unsafe { work.run(cpu, isa, rows, own_tiles.clone(), own_panels) };
+            let count = work.strips(&tiling);
+            let within = |strip: usize| strip.saturating_sub(first).min(count);
+            // SAFETY: no two tasks have the same tiles of rows and the same strips.
+            unsafe {
+                work.run(cpu, isa, &tiling, own_tiles.clone(), within(own.start)..within(own.end))
+            };
             first += count;
         }
     });

@@ -3,16 +3,16 @@
 
 use std::cell::RefCell;
 use std::ops::Range;
+use std::simd::f32x16;
 
-use super::part;
 use super::tile::{self, Kernel, Lookahead, MAX_PANELS, MAX_ROWS, Sums, Tile};
-use crate::isa::Isa;
+use crate::isa::{Isa, prefetch};
 use crate::math::{load, splat, store};
 use crate::memory::{Floats, SharedSlice};
 use crate::{Activation, InstructionSet, LANES, Matrix};
 
 /// How far ahead a stream is prefetched when each weight is read only once.
-const STREAM_LOOKAHEAD: usize = 1024;
+const STREAM_LOOKAHEAD: usize = 2560;
 
 thread_local! {
     /// The current strips of a layer and its gate, for matrices that are not kept packed.
@@ -47,8 +47,8 @@ pub(super) struct Layer<'a> {
 pub(super) enum Finish {
     Scale(f32),
     Accumulate(f32),
+    /// Of the gate, if there is one.
     Activate(Activation),
-    Gate(Activation),
 }
 
 pub(super) struct Work<'a> {
@@ -58,6 +58,35 @@ pub(super) struct Work<'a> {
     pub outputs: usize,
     /// `[rows, outputs]`
     pub output: SharedSlice<'a, f32>,
+}
+
+/// How input rows are cut into tiles. The cut is even, so that no tile is left so short that it
+/// would want more panels than the others.
+pub(super) struct Tiling {
+    pub tiles: usize,
+    /// The first `long_tiles` have one row more than this.
+    short_rows: usize,
+    long_tiles: usize,
+    /// In a strip.
+    panels: usize,
+}
+
+impl Tiling {
+    pub fn new<I: Isa>(rows: usize) -> Self {
+        let tiles = rows.div_ceil(tile::max_rows::<I>());
+        Self {
+            tiles,
+            short_rows: rows / tiles,
+            long_tiles: rows % tiles,
+            panels: tile::panels_for::<I>(rows / tiles),
+        }
+    }
+
+    #[inline(always)]
+    fn rows(&self, tile: usize) -> Range<usize> {
+        let first = tile * self.short_rows + tile.min(self.long_tiles);
+        first..first + self.short_rows + usize::from(tile < self.long_tiles)
+    }
 }
 
 /// An operand with its kernels, placed on one strip after another.
@@ -135,7 +164,6 @@ struct LayerReader<'a, I> {
     adapter: Option<Reader<'a, I>>,
     gain: f32,
     bias: Option<&'a [f32]>,
-    biases: [std::simd::f32x16; MAX_PANELS],
     sums: Sums,
 }
 
@@ -147,7 +175,6 @@ impl<'a, I: Isa> LayerReader<'a, I> {
             adapter: layer.adapter.map(|operand| Reader::new(operand, short_rows)),
             gain: layer.main.weights.kind().packing().map_or(1.0, |packing| packing.gain),
             bias: layer.bias,
-            biases: [splat(0.0); MAX_PANELS],
             sums: [[splat(0.0); MAX_PANELS]; MAX_ROWS],
         }
     }
@@ -159,9 +186,7 @@ impl<'a, I: Isa> LayerReader<'a, I> {
             adapter.place(isa, panels, spare);
         }
         if let Some(bias) = self.bias {
-            for (vector, panel) in self.biases.iter_mut().zip(panels) {
-                *vector = load(&bias[panel * LANES..], 0.0);
-            }
+            panels.iter().for_each(|panel| prefetch(bias[panel * LANES..].as_ptr().cast()));
         }
     }
 
@@ -181,9 +206,16 @@ impl<'a, I: Isa> LayerReader<'a, I> {
         }
     }
 
+    /// The result of each row of the tile, for the panel in `slot`, which starts at `column`.
     #[inline(always)]
-    fn result(&self, cpu: I, row: usize, panel: usize) -> std::simd::f32x16 {
-        cpu.fma(self.sums[row][panel], splat(self.gain), self.biases[panel])
+    fn results(&self, cpu: I, slot: usize, column: usize) -> impl Fn(usize) -> f32x16 {
+        let bias = match self.bias {
+            Some(bias) => load(&bias[column..], 0.0),
+            None => splat(0.0),
+        };
+        let gain = splat(self.gain);
+        #[inline(always)]
+        move |row| cpu.fma(self.sums[row][slot], gain, bias)
     }
 }
 
@@ -193,7 +225,11 @@ impl Work<'_> {
         bytes(&self.main) + self.gate.as_ref().map_or(0, bytes)
     }
 
-    /// Computes some `panels` of the outputs for some of the `tiles` that `all_rows` are cut into.
+    pub fn strips(&self, tiling: &Tiling) -> usize {
+        self.outputs.div_ceil(LANES * tiling.panels)
+    }
+
+    /// Computes some strips of the outputs for some tiles of rows.
     ///
     /// # Safety
     /// Nothing else may use that part of the output meanwhile.
@@ -201,46 +237,45 @@ impl Work<'_> {
         &self,
         cpu: I,
         isa: InstructionSet,
-        all_rows: usize,
+        tiling: &Tiling,
         tiles: Range<usize>,
-        panels: Range<usize>,
+        strips: Range<usize>,
     ) {
-        if panels.is_empty() {
+        if strips.is_empty() {
             return;
         }
         STRIPS.with_borrow_mut(|spare| {
             cpu.run(
                 #[inline(always)]
                 // SAFETY: the caller's contract.
-                || unsafe { self.walk(cpu, isa, all_rows, tiles, panels, spare) },
+                || unsafe { self.walk(cpu, isa, tiling, tiles, strips, spare) },
             );
         });
     }
 
+    /// # Safety
+    /// As for [`Self::run`].
     #[inline(always)]
     unsafe fn walk<I: Isa>(
         &self,
         cpu: I,
         isa: InstructionSet,
-        all_rows: usize,
+        tiling: &Tiling,
         tiles: Range<usize>,
-        panels: Range<usize>,
+        own_strips: Range<usize>,
         [main_spare, gate_spare]: &mut [Floats; 2],
     ) {
-        // Cutting the rows evenly leaves no tile so short that it would want more panels.
-        let all_tiles = all_rows.div_ceil(tile::max_rows::<I>());
-        let short_rows = all_rows / all_tiles;
-        let width = tile::panels_for::<I>(short_rows);
-        let mut main = LayerReader::new(&self.main, short_rows);
+        let (width, strips) = (tiling.panels, self.strips(tiling));
+        let mut main = LayerReader::new(&self.main, tiling.short_rows);
         let mut gate = self.gate.as_ref().map(
             #[inline(always)]
-            |gate| LayerReader::new(gate, short_rows),
+            |gate| LayerReader::new(gate, tiling.short_rows),
         );
-
-        // The panels of a strip lie far apart, so that each continues a stream of its own.
-        let strips = panels.len().div_ceil(width);
-        for strip in panels.start..panels.start + strips {
-            let real = (panels.end - strip).div_ceil(strips);
+        for strip in own_strips {
+            // The panels of a strip lie far apart, so that each continues a stream of its own.
+            let real = (0..width)
+                .take_while(|slot| (strip + slot * strips) * LANES < self.outputs)
+                .count();
             // A strip that is not full repeats its last panel.
             let own: [usize; MAX_PANELS] =
                 std::array::from_fn(|slot| strip + slot.min(real - 1) * strips);
@@ -249,7 +284,13 @@ impl Work<'_> {
                 gate.place(isa, &own[..width], gate_spare);
             }
             for (turn, tile) in tiles.clone().enumerate() {
-                let rows = part(all_rows, all_tiles, tile);
+                let rows = tiling.rows(tile);
+                // The outputs of a tile lie in as many cache lines, which arrive while it is computed.
+                for row in rows.clone() {
+                    for panel in &own[..real] {
+                        self.output.prefetch(row * self.outputs + (panel + 1) * LANES - 1);
+                    }
+                }
                 // SAFETY: both were just placed on `width` panels.
                 unsafe {
                     main.multiply(cpu, &rows, turn, tiles.len());
@@ -257,28 +298,63 @@ impl Work<'_> {
                         gate.multiply(cpu, &rows, turn, tiles.len());
                     }
                 }
-                for (slot, column) in own[..real].iter().map(|panel| panel * LANES).enumerate() {
-                    let length = LANES.min(self.outputs - column);
-                    for (index, row) in rows.clone().enumerate() {
-                        // SAFETY: this row and panel are the caller's.
-                        let output =
-                            unsafe { self.output.part(row * self.outputs + column, length) };
-                        let value = main.result(cpu, index, slot);
-                        let value = match (self.finish, &gate) {
-                            (Finish::Scale(scale), _) => value * splat(scale),
-                            (Finish::Accumulate(scale), _) => {
-                                cpu.fma(value, splat(scale), load(output, 0.0))
-                            }
-                            (Finish::Gate(activation), Some(gate)) => {
-                                value * activation.apply(cpu, gate.result(cpu, index, slot))
-                            }
-                            (Finish::Activate(activation) | Finish::Gate(activation), _) => {
-                                activation.apply(cpu, value)
-                            }
-                        };
-                        store(output, value);
-                    }
+                for (slot, panel) in own[..real].iter().enumerate() {
+                    let (result, gate) = (&main, gate.as_ref());
+                    // SAFETY: these rows and this panel are the caller's.
+                    unsafe { self.finish(cpu, result, gate, slot, rows.clone(), panel * LANES) };
                 }
+            }
+        }
+    }
+
+    /// Applies the epilogue to the sums of one panel of a tile.
+    ///
+    /// # Safety
+    /// Nothing else may use those rows of the output, in the panel at `column`, meanwhile.
+    #[inline(always)]
+    unsafe fn finish<I: Isa>(
+        &self,
+        cpu: I,
+        main: &LayerReader<I>,
+        gate: Option<&LayerReader<I>>,
+        slot: usize,
+        rows: Range<usize>,
+        column: usize,
+    ) {
+        let main = main.results(cpu, slot, column);
+        // Each case has its own loop, and whole vectors theirs: with short rows, any branch here
+        // shows in the total.
+        macro_rules! each {
+            (|$value:ident, $index:pat_param, $old:pat_param| $result:expr) => {
+                match self.outputs - column {
+                    LANES.. => each!(LANES, $value, $index, $old, $result),
+                    length => each!(length, $value, $index, $old, $result),
+                }
+            };
+            ($length:expr, $value:ident, $index:pat_param, $old:pat_param, $result:expr) => {
+                for (index, row) in (0..MAX_ROWS).zip(rows) {
+                    // SAFETY: the caller's contract.
+                    let output = unsafe { self.output.part(row * self.outputs + column, $length) };
+                    let ($value, $index, $old) = (main(index), index, &*output);
+                    let result = $result;
+                    store(output, result);
+                }
+            };
+        }
+        match (self.finish, gate) {
+            (Finish::Scale(scale), _) => each!(|value, _, _| value * splat(scale)),
+            (Finish::Accumulate(scale), _) => {
+                each!(|value, _, old| cpu.fma(value, splat(scale), load(old, 0.0)))
+            }
+            (Finish::Activate(Activation::Relu), None) => {
+                each!(|value, _, _| Activation::Relu.apply(cpu, value))
+            }
+            (Finish::Activate(activation), None) => {
+                each!(|value, _, _| activation.apply(cpu, value))
+            }
+            (Finish::Activate(activation), Some(gate)) => {
+                let gate = gate.results(cpu, slot, column);
+                each!(|value, index, _| value * activation.apply(cpu, gate(index)))
             }
         }
     }

@@ -336,7 +336,9 @@ impl<I: Isa, const R: usize, const P: usize> Cursor<I, R, P> {
         for plane in self.layout.planes() {
             if plane.width > 0 {
                 let (vector, shift) = plane.locate(step);
-                let offset = unit * self.layout.unit_bytes() + vector * VECTOR_BYTES;
+                let offset = self.layout.codes_offset()
+                    + unit * self.layout.unit_bytes()
+                    + vector * VECTOR_BYTES;
                 // SAFETY: the unit lies within the block.
                 let words: u32x16 = unsafe { read(self.panels[panel], offset) };
                 let moved = match shift.checked_sub(plane.below) {
