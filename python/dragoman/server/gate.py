@@ -21,8 +21,6 @@ class Gate:
 
     def __init__(self, app: ASGIApp, settings: Settings, access: Access, metrics: Metrics) -> None:
         self._app, self._settings, self._access, self._metrics = app, settings, access, metrics
-        self._active = 0
-        metrics.active.set_function(lambda: self._active)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -63,14 +61,14 @@ class Gate:
                 log.info("%s %d %.3f s", route, ended_with, seconds)
 
     async def _admit(self, request: Request, send: Send) -> None:
-        if self._active >= self._settings.max_requests:
-            message = f"The server already has {self._active} requests. Try again shortly."
+        if self._metrics.active >= self._settings.max_requests:
+            message = f"The server already has {self._metrics.active} requests. Try again shortly."
             raise HttpError(503, message, "queue_full")
-        self._active += 1
+        self._metrics.active += 1
         try:
             await self._run_while_connected(request, await self._read(request), send)
         finally:
-            self._active -= 1
+            self._metrics.active -= 1
 
     async def _read(self, request: Request) -> bytes:
         limit, seconds = self._settings.max_body_bytes, self._settings.body_seconds

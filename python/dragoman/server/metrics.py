@@ -11,9 +11,9 @@ class Metrics:
     def __init__(self) -> None:
         self.registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
-        self.active = Gauge(
-            "dragoman_active_requests", "Requests that run or wait", registry=registry
-        )
+        self.active = 0
+        gauge = Gauge("dragoman_active_requests", "Requests that run or wait", registry=registry)
+        gauge.set_function(lambda: self.active)
         self._requests = Counter(
             "dragoman_requests", "Requests that have ended", ["route", "status"], registry=registry
         )

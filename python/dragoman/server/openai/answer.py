@@ -5,20 +5,28 @@ from __future__ import annotations
 import asyncio
 import json
 import secrets
+import threading
 import time
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Iterable, Iterator
+from contextlib import suppress
+from itertools import chain
 from typing import NamedTuple
 
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response, StreamingResponse
 
-from dragoman._streams import AsyncStream, Cancellation, Stream, run_async
+from dragoman._streams import Cancellation, Stream, run_async
 from dragoman.reply import Delta, Reply
 from dragoman.server.errors import HttpError
 from dragoman.server.gate import LATE_STATUS
 from dragoman.server.metrics import Metrics
 from dragoman.server.openai.choices import Choice, Json, usage
 from dragoman.server.openai.requests import GenerationRequest
+
+# An event costs about a sixth of a batched token of a small model. So a busy server pauses between
+# events, and the engine hands over the tokens of the pause as one piece.
+_PAUSE_PER_REQUEST = 0.002
+_LONGEST_PAUSE = 0.05
 
 
 class Running(NamedTuple):
@@ -48,7 +56,9 @@ class Answer:
             if not self._request.stream:
                 return JSONResponse(self._whole())
             headers = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
-            return StreamingResponse(self._events(http), 200, headers, "text/event-stream")
+            return StreamingResponse(
+                _relayed(self._events(http)), 200, headers, "text/event-stream"
+            )
 
         return await run_async(work)
 
@@ -60,7 +70,7 @@ class Answer:
         head = self._head(self._running[0].choice.whole_object)
         return {**head, "choices": choices, "usage": self._usage()}
 
-    async def _events(self, http: Request) -> AsyncIterator[bytes]:
+    def _events(self, http: Request) -> Iterator[bytes]:
         head = self._head(self._running[0].choice.chunk_object)
 
         def chunk(index: int, fields: Json) -> bytes:
@@ -70,8 +80,10 @@ class Answer:
             for index, (choice, stream) in enumerate(self._running):
                 for fields in choice.opening():
                     yield chunk(index, fields)
-                async for delta in AsyncStream(stream):
+                for delta in stream:
                     yield chunk(index, choice.piece(delta))
+                    if (others := self._metrics.active - 1) > 0:
+                        time.sleep(min(others * _PAUSE_PER_REQUEST, _LONGEST_PAUSE))
                 yield chunk(index, choice.closing(self._reply(stream)))
             if self._request.stream_options.include_usage:
                 yield _event({**head, "choices": [], "usage": self._usage()})
@@ -93,6 +105,21 @@ class Answer:
         return usage([stream.result for _, stream in self._running], self._request.n)
 
 
+async def _relayed(events: Iterator[bytes]) -> AsyncIterator[bytes]:
+    """Has a thread run ahead, which costs far less per token than asking it for each event."""
+    loop = asyncio.get_running_loop()
+    ready: asyncio.Queue[bytes] = asyncio.Queue()
+
+    def relay() -> None:
+        with suppress(RuntimeError):  # The loop has closed, so the server is stopping.
+            for event in chain(events, [b""]):
+                loop.call_soon_threadsafe(ready.put_nowait, event)
+
+    threading.Thread(target=relay, name="dragoman-events").start()
+    while event := await ready.get():
+        yield event
+
+
 def _event(data: Json) -> bytes:
     # In ASCII, because some clients also end lines at U+2028 and U+0085.
-    return b"data: " + json.dumps(data, separators=(",", ":")).encode() + b"\n\n"
+    return b"data: " + json.dumps(data).encode() + b"\n\n"
