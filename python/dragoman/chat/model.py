@@ -55,7 +55,9 @@ class ChatModel:
         self._own_tokenizer = checkpoint.tokenizer
         self._defaults = {"end_tokens": checkpoint.end_tokens, **checkpoint.sampling}
         self._build_template = checkpoint.template_builder(load.pop("template", None))
-        self._core = _native.Model(files.path, **load)
+        path = files.path
+        del checkpoint, files  # Their copy of the vocabulary would add to the peak of memory.
+        self._core = _native.Model(path, **load)
         self._info = self._core.info
 
     @property

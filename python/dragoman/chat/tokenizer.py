@@ -141,10 +141,8 @@ class Tokenizer:
             # Renaming them keeps the ids dense, which the library wants.
             for number, text in enumerate(reachable):
                 vocab[f"{self._separator}{number}"] = vocab.pop(text)
-            merges = model.get("merges", ())
-            pairs = (merge.split(" ") if isinstance(merge, str) else merge for merge in merges)
             model["merges"] = [
-                pair for pair in pairs if reachable.isdisjoint((*pair, "".join(pair)))
+                merge for merge in model.get("merges", ()) if reachable.isdisjoint(_pieces(merge))
             ]
         vocab[self._separator] = self._separator_id
         separator = {"id": self._separator_id, "content": self._separator, "special": True}
@@ -154,6 +152,12 @@ class Tokenizer:
             "truncation": None,
             "padding": None,
         }
+
+
+def _pieces(merge: str | Sequence[str]) -> tuple[str, ...]:
+    """The two pieces that a merge joins, and the one that it makes."""
+    pair = merge.split(" ") if isinstance(merge, str) else merge
+    return (*pair, "".join(pair))
 
 
 def _longest_of(words: list[str]) -> str:
