@@ -52,7 +52,7 @@ def translate_column(
         _check_columns(names, column, output)
 
     recipe = io.BytesIO()
-    _RecipePickler(recipe, cpus_per_actor).dump(translator)
+    _RecipePickler(recipe, cpus_per_actor).dump(translator)  # type: ignore[no-untyped-call]
     return dataset.map_batches(
         TranslateBatch,
         fn_constructor_args=(recipe.getvalue(), column, output, options),
@@ -74,7 +74,7 @@ class _RecipePickler(CloudPickler):
     """Pickles translators, also those within a chain, to load with a given number of threads."""
 
     def __init__(self, file: io.BytesIO, threads: int) -> None:
-        super().__init__(file)
+        super().__init__(file)  # type: ignore[no-untyped-call]
         self._threads = threads
 
     def reducer_override(self, value: Any) -> Any:
@@ -82,7 +82,7 @@ class _RecipePickler(CloudPickler):
         if isinstance(maker, type) and issubclass(maker, Translator):
             sizes = {"threads": self._threads, "prompt_threads": None, "cpus": None}
             return partial(value, **sizes).__reduce__()
-        return super().reducer_override(value)
+        return super().reducer_override(value)  # type: ignore[no-untyped-call]
 
 
 class TranslateBatch:
