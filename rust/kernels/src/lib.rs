@@ -33,7 +33,7 @@ pub use matrix::Matrix;
 pub use memory::{Arena, Floats};
 pub use norm::{Norm, NormKind};
 pub use rotary::rotate;
-pub use threads::{Pool, Team};
+pub use threads::{Pool, STACK_BYTES, Team};
 
 /// Floats in a vector, and weight rows in a panel. Narrower registers hold a vector in parts.
 const LANES: usize = 16;

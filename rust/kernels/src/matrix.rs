@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
-use crate::memory::{Arena, Region};
+use crate::blocks::lattices::interleave;
+use crate::memory::{Arena, Floats, Region};
 use crate::{BlockType, InstructionSet, LANES};
 
 /// Rows are read and packed in runs of about this many weights, which stay in the cache.
@@ -15,7 +16,7 @@ pub struct Matrix {
     kind: BlockType,
     rows: usize,
     columns: usize,
-    /// Whether `bytes` holds panels, or stored rows that are packed anew for each product.
+    /// Whether `bytes` holds panels, or interleaved rows that are expanded for each product.
     packed: bool,
     /// The size of 16 rows in `bytes`.
     panel_bytes: usize,
@@ -25,7 +26,7 @@ pub struct Matrix {
 impl Matrix {
     /// Builds a matrix on the current rayon pool. `read` fills a buffer with some stored rows.
     ///
-    /// Types that packing would grow by more than a fifth stay as they are stored.
+    /// Types that packing would grow by more than a fifth keep their stored size.
     pub fn read<E: From<std::io::Error> + Send>(
         isa: InstructionSet,
         arena: &Arena,
@@ -41,17 +42,17 @@ impl Matrix {
         runs.try_for_each_init(Vec::new, |stored, (run, panels)| {
             let first = run * panels_per_run * LANES;
             let run = first..rows.min(first + panels_per_run * LANES);
-            if !packed {
-                return read(run.clone(), &mut panels[..run.len() * row_bytes]);
-            }
             stored.resize(run.len() * row_bytes, 0);
             read(run, stored)?;
             for (stored, panel) in
                 stored.chunks(LANES * row_bytes).zip(panels.chunks_mut(panel_bytes))
             {
-                kind.pack(isa, stored, row_bytes, panel);
+                match packed {
+                    true => kind.pack(isa, stored, row_bytes, panel),
+                    false => interleave(stored, row_bytes, panel),
+                }
             }
-            Ok(())
+            Ok::<_, E>(())
         })?;
         Ok(Self { kind, rows, columns, packed, panel_bytes, bytes })
     }
@@ -96,11 +97,12 @@ impl Matrix {
     /// Dequantizes one row, so that a tied output layer can serve as the embedding.
     pub fn copy_row(&self, isa: InstructionSet, row: usize, values: &mut [f32]) {
         assert!(row < self.rows && values.len() == self.columns);
-        let Some(panel) = self.panel(row / LANES) else {
-            let row_bytes = self.kind.row_bytes(self.columns);
-            let stored = &self.bytes[row * row_bytes..][..row_bytes];
-            return self.kind.dequantize(isa, stored, self.columns, values);
-        };
+        let mut expanded = Floats::default();
+        let panel = self.panel(row / LANES).unwrap_or_else(|| {
+            let panel = expanded.resize_bytes(self.kind.panel_bytes(self.columns));
+            self.pack_panel(isa, row / LANES, panel);
+            panel
+        });
         match self.kind.packing() {
             Some(packing) => packing.unpack_row(panel, row % LANES, values),
             None => {
@@ -121,17 +123,17 @@ impl Matrix {
 
     /// Packs a panel of a matrix that is not kept packed.
     pub(crate) fn pack_panel(&self, isa: InstructionSet, index: usize, panel: &mut [u8]) {
-        let row_bytes = self.kind.row_bytes(self.columns);
-        let stored = &self.bytes[index * LANES * row_bytes..][..LANES * row_bytes];
-        self.kind.pack(isa, stored, row_bytes, panel);
+        self.kind.expand(isa, &self.bytes[index * self.panel_bytes..][..self.panel_bytes], panel);
     }
 }
 
 impl BlockType {
     /// Whether a matrix keeps this type packed, and the bytes that 16 rows then take.
     fn resident_panel(self, columns: usize) -> (bool, usize) {
-        let (stored, packed) = (LANES * self.row_bytes(columns), self.panel_bytes(columns));
-        if self.is_float() || packed * 5 <= stored * 6 { (true, packed) } else { (false, stored) }
+        match self.is_expanded_on_use() {
+            true => (false, LANES * self.row_bytes(columns)),
+            false => (true, self.panel_bytes(columns)),
+        }
     }
 
     /// The memory that a [`Matrix`] of this type and shape takes.

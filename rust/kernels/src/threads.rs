@@ -23,6 +23,9 @@ const IDLE_BEFORE_SLEEP: Duration = Duration::from_millis(1);
 /// Elementwise work below this many floats costs less than handing it to another core.
 const FLOATS_PER_TASK: usize = 8192;
 
+/// For every thread of a team: tasks may match grammars, which is done by recursion.
+pub const STACK_BYTES: usize = 16 << 20;
+
 type Body<'a> = dyn Fn(usize) + Sync + 'a;
 
 /// One thread's unclaimed tasks: the first in the low half, one past the last in the high half.
@@ -126,6 +129,7 @@ impl Pool {
         let rayon = rayon::ThreadPoolBuilder::new()
             .num_threads(threads)
             .thread_name(|index| format!("dragoman-{index}"))
+            .stack_size(STACK_BYTES)
             .start_handler(prepare)
             .build()?;
         let board = Board {

@@ -9,10 +9,13 @@ use super::schema_grammar::{Rules, constant, regex, text};
 use super::table::{Body, Repeat, Sampled, Syntax, Tags};
 use super::{Format, Tool};
 use crate::error::{Error, Result, ensure};
-use crate::text::{Reasoning, Trigger, check_grammar};
+use crate::text::{Reasoning, Trigger, on_deep_stack};
 
 /// Enough for a blank line or an indent, and never endless.
 const SOME_SPACE: &str = "[ \n]{1,6}";
+
+/// Each parameter is compiled alone to find the one at fault, so only this many are tried.
+const MAX_BLAMED: usize = 64;
 
 /// What a reply may hold.
 #[derive(Default, serde::Deserialize)]
@@ -84,21 +87,17 @@ impl Format {
             ),
         };
         if has_content_rule || !tools.is_empty() {
-            let compile = |tools: &[Tool]| {
-                let grammar = self.grammar(tools, wanted, is_lazy)?;
-                check_grammar(&grammar, None).map(|_| grammar)
-            };
-            constraint.grammar = Some(compile(&tools).map_err(|error| self.blame(&tools, error))?);
+            let compile =
+                || self.grammar(&tools, wanted, is_lazy).map_err(|error| self.blame(&tools, error));
+            constraint.grammar = Some(on_deep_stack(compile)?);
         }
         Ok(constraint)
     }
 
     /// Names the tool and property of an error, by finding one that fails alone.
     fn blame(&self, tools: &[Tool], error: Error) -> Error {
-        let alone = |tool: &Tool| {
-            let grammar = self.grammar(std::slice::from_ref(tool), &Wanted::default(), true);
-            grammar.and_then(|grammar| check_grammar(&grammar, None)).err()
-        };
+        let alone =
+            |tool: &Tool| self.grammar(std::slice::from_ref(tool), &Wanted::default(), true).err();
         let Some((tool, error)) = tools.iter().find_map(|tool| Some((tool, alone(tool)?))) else {
             return error;
         };
@@ -110,7 +109,7 @@ impl Format {
         };
         let property = tool.parameters["properties"]
             .as_object()
-            .and_then(|properties| properties.iter().find(fails));
+            .and_then(|properties| properties.iter().take(MAX_BLAMED).find(fails));
         let property = property.map_or(String::new(), |(key, _)| format!(", parameter {key:?}"));
         Error::Grammar(format!("the tool {:?}{property}: {error}", tool.name))
     }
@@ -245,11 +244,11 @@ impl Format {
         }
         let has_lead =
             self.reasoning.is_some() || !(tools.is_empty() || description.answer_is_json);
-        Ok(rules.finish(&format!(
+        rules.finish(&format!(
             "{} ({})",
             if has_lead { fixed(description.lead) } else { String::new() },
             replies.join(" | ")
-        )))
+        ))
     }
 }
 

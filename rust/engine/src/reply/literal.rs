@@ -106,6 +106,23 @@ impl Scanner {
                 json.push_str(&text[..length])
             }
             (_, '\'') => json.push('\''),
+            (_, '0') => json.push_str("\\u0000"),
+            (_, 'a') => json.push_str("\\u0007"),
+            (_, 'v') => json.push_str("\\u000b"),
+            (_, 'U') => {
+                let digits = text[2..].bytes().take(8).take_while(u8::is_ascii_hexdigit).count();
+                if digits < 8 && 2 + digits == text.len() {
+                    return 0;
+                }
+                let code =
+                    u32::from_str_radix(&text[2..2 + digits], 16).ok().filter(|_| digits == 8);
+                // Anything else is left as an escape that JSON refuses.
+                match code.and_then(char::from_u32) {
+                    Some(character) => push_escaped(json, character.encode_utf8(&mut [0; 4])),
+                    None => json.push_str("\\U"),
+                }
+                return 2 + digits;
+            }
             (_, 'x') => json.push_str("\\u00"),
             // Python keeps the backslash of an escape that it does not know.
             _ => push_escaped(json, &text[..length]),

@@ -121,11 +121,12 @@ enum State {
     Start,
     Content,
     Reasoning,
-    /// The generic format's answer, before it shows whether it is a string.
+    /// The generic format's answer, before its first character.
     Answer,
     AnswerString,
-    /// Any other value, which is passed on as it is. The reply's last brace is held back.
-    AnswerValue,
+    AnswerScalar,
+    /// An object or array, which is passed on as it is.
+    AnswerValue(Scanner),
     AnswerEnd,
     Call(Stage),
 }
@@ -265,14 +266,24 @@ impl Parser {
                 self.take(marker, length);
             }
             State::Answer | State::AnswerEnd if space > 0 => self.position += space,
-            State::Answer | State::AnswerEnd => {
-                let (expected, then, otherwise) = match self.state {
-                    State::Answer => ('"', State::AnswerString, State::AnswerValue),
-                    _ => ('}', State::Content, State::Content),
-                };
-                let found = rest.starts_with(expected);
-                self.position += usize::from(found);
-                self.state = if found { then } else { otherwise };
+            State::Answer if rest.starts_with('"') => {
+                (self.position, self.state) = (self.position + 1, State::AnswerString)
+            }
+            State::Answer if rest.starts_with(['{', '[']) => {
+                self.state = State::AnswerValue(Scanner::new(Dialect::Json))
+            }
+            State::Answer => {
+                self.state = State::AnswerScalar;
+            }
+            State::AnswerScalar => {
+                let end = rest.find('}');
+                self.prose(EventKind::Content, end.unwrap_or(rest.len()));
+                self.state = if end.is_some() { State::AnswerEnd } else { State::AnswerScalar };
+            }
+            State::AnswerEnd => {
+                self.position += usize::from(rest.starts_with('}'));
+                self.transcript.marker();
+                self.state = State::Content;
             }
             State::AnswerString => {
                 let (length, decoded, closed) = decode_string(rest, is_whole);
@@ -281,10 +292,15 @@ impl Parser {
                 self.state = if closed { State::AnswerEnd } else { State::AnswerString };
                 return closed;
             }
-            State::AnswerValue => {
-                let length = rest.strip_suffix('}').unwrap_or(rest).len();
-                self.prose(EventKind::Content, length);
-                return false;
+            State::AnswerValue(ref mut scanner) => {
+                let (length, progress) =
+                    scanner.feed(&self.text[self.position..], &mut String::new());
+                self.transcript.verbatim(EventKind::Content, &self.text[self.position..][..length]);
+                self.position += length;
+                if progress == Progress::Open {
+                    return false;
+                }
+                self.state = State::AnswerEnd;
             }
         }
         true

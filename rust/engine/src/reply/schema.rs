@@ -82,3 +82,43 @@ pub(super) fn exclusive(root: &Value, branches: &[Value]) -> bool {
     };
     branches.iter().enumerate().all(|(index, a)| branches[..index].iter().all(|b| apart(a, b)))
 }
+
+/// A part of `root` with copies of all that it refers to, and of nothing else.
+pub(super) fn self_contained(root: &Value, mut part: Value) -> Value {
+    let mut references = Vec::new();
+    renumber(root, &mut part, &mut references);
+    let mut definitions = serde_json::Map::new();
+    while let Some(mut target) =
+        references.get(definitions.len()).and_then(|reference| resolve(root, reference)).cloned()
+    {
+        renumber(root, &mut target, &mut references);
+        if let Some(target) = target.as_object_mut() {
+            target.remove("$id");
+        }
+        definitions.insert(definitions.len().to_string(), target);
+    }
+    if !definitions.is_empty() {
+        part["$defs"] = definitions.into();
+    }
+    part
+}
+
+/// Points each reference at its place in `references`, to which new ones are added.
+fn renumber(root: &Value, schema: &mut Value, references: &mut Vec<Value>) {
+    match schema {
+        Value::Array(items) => items.iter_mut().for_each(|item| renumber(root, item, references)),
+        Value::Object(members) => {
+            for (key, member) in members {
+                if key != "$ref" || resolve(root, member).is_none() {
+                    renumber(root, member, references);
+                    continue;
+                }
+                let known = references.iter().position(|reference| reference == member);
+                let place = known.unwrap_or(references.len());
+                let original = std::mem::replace(member, format!("#/$defs/{place}").into());
+                references.extend(known.is_none().then_some(original));
+            }
+        }
+        _ => {}
+    }
+}

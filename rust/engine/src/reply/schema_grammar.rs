@@ -6,10 +6,14 @@ use std::collections::HashMap;
 use serde_json::{Value, json};
 
 use super::literal::{Dialect, GEMMA_QUOTE};
-use super::schema::{allows, choices, declared_types, exclusive, resolve, type_of};
+use super::schema::{allows, choices, declared_types, exclusive, resolve, self_contained, type_of};
 use crate::error::{Result, bail, ensure};
+use crate::text::{MAX_GRAMMAR_BYTES, check_grammar};
 
-const MAX_DEPTH: usize = 64;
+const MAX_DEPTH: usize = 256;
+/// Longer counts overwhelm the lexer when they are intersected with a complement.
+const MAX_COMPLEMENT_COUNT: u64 = 100;
+const VISIT_COST: usize = 200;
 const UNSUPPORTED: &[&str] = &[
     "not",
     "if",
@@ -58,15 +62,30 @@ pub(super) struct Rules {
     /// The rules of the schemas met so far, by address. They make references recursive.
     known: HashMap<(*const Value, Dialect), String>,
     depth: usize,
+    /// The bytes of the rules, and some for each schema visited, which bounds all work.
+    cost: usize,
 }
 
 impl Rules {
-    pub fn finish(self, start: &str) -> String {
-        format!("start: {start}\n{}\n", self.lines.join("\n"))
+    /// The whole grammar, once it is known to compile.
+    pub fn finish(self, start: &str) -> Result<String> {
+        self.check_size()?;
+        let grammar = format!("start: {start}\n{}\n", self.lines.join("\n"));
+        check_grammar(&grammar, None).map(|_| grammar)
+    }
+
+    fn check_size(&self) -> Result<()> {
+        ensure!(
+            self.cost <= MAX_GRAMMAR_BYTES,
+            Grammar,
+            "the schema is too large once its references are expanded"
+        );
+        Ok(())
     }
 
     fn add(&mut self, prefix: &str, attribute: &str, body: &str) -> String {
         let name = format!("{prefix}{}", self.lines.len());
+        self.cost += body.len();
         self.lines.push(format!("{name}{attribute}: {body}"));
         name
     }
@@ -78,9 +97,8 @@ impl Rules {
     /// JSON for a part of `root`. With fixed `spacing`, all punctuation and keys can be forced.
     pub fn json(&mut self, root: &Value, schema: &Value, spacing: &str) -> String {
         let mut own = if schema.is_object() { schema.clone() } else { json!({"allOf": [schema]}) };
-        if !std::ptr::eq(root, schema) && own.to_string().contains("\"$ref\"") {
-            own = json!({"allOf": [own], "$defs": {"root": root}});
-            rebase(&mut own);
+        if !std::ptr::eq(root, schema) {
+            own = self_contained(root, own);
         }
         own["x-guidance"] = json!({
             "whitespace_flexible": false, "json_allow_general_unicode_escapes": true,
@@ -91,31 +109,32 @@ impl Rules {
 
     /// An unescaped string, then `padding` and the `marker` that ends it, which it never holds.
     pub fn raw_string(&mut self, schema: &Value, padding: &str, marker: &str) -> String {
+        // A complement alone would also hold bytes that are not text.
+        let unmarked =
+            format!("/(?s:.*)/ & ~{}", regex(&format!("(?s:.*){}(?s:.*)", regex::escape(marker))));
         if schema.get("pattern").is_some() {
-            // A complement alone would also hold bytes that are not text.
-            let holds_marker = regex(&format!("(?s:.*){}(?s:.*)", regex::escape(marker)));
-            let limits = string_limits(schema).join(" & ");
-            let ending = text(&format!("{padding}{marker}"));
-            return self.add(
-                "TEXT_",
-                "",
-                &format!("({limits} & /(?s:.*)/ & ~{holds_marker}) {ending}"),
-            );
+            let (limits, ending) =
+                (string_limits(schema).join(" & "), text(&format!("{padding}{marker}")));
+            return self.add("TEXT_", "", &format!("({limits} & {unmarked}) {ending}"));
         }
         // A lazy lexeme ends at the first marker, and unlike a complement it bears long counts.
-        // Markers begin with `<`, so none can begin before the least length.
-        let least = schema["minLength"].as_u64().unwrap_or(0);
-        let start =
-            least.checked_sub(1).map_or(String::new(), |count| format!("[^<]{{{count}}}[^<\n]"));
-        let more = schema["maxLength"]
-            .as_u64()
-            .map_or(String::new(), |most| most.saturating_sub(least).to_string());
-        let [padding, marker] = [padding, marker].map(regex::escape);
-        self.add(
-            "text_",
-            "[lazy]",
-            &regex(&format!("{start}(?s:.{{0,{more}}})(?:{padding})?{marker}")),
-        )
+        // Only the start needs the complement, to keep the marker from coming too early.
+        let (least, most) =
+            (schema["minLength"].as_u64().unwrap_or(0), schema["maxLength"].as_u64());
+        let mut value = characters(least, most);
+        if (1..=MAX_COMPLEMENT_COUNT).contains(&least) {
+            let start = (least + marker.len() as u64).min(most.unwrap_or(u64::MAX));
+            let short =
+                format!(r"{} & ~/(?s:.{{{}}})\n/", characters(least, Some(start)), least - 1);
+            let rest = characters(0, most.map(|most| most - start));
+            value = format!(
+                "(({short} & {unmarked}) | ({} & {unmarked}) {rest})",
+                characters(start, Some(start))
+            );
+        }
+        let ending = regex(&format!("(?:{})?{}", regex::escape(padding), regex::escape(marker)));
+        let lexeme = self.add("TEXT_", "", &format!("{value} {ending}"));
+        self.add("text_", "[lazy]", &lexeme)
     }
 
     /// Calls `branch` with each plain schema that `schema` is a choice of, and joins the results.
@@ -130,6 +149,8 @@ impl Rules {
             Grammar,
             "the schema is nested too deeply, or its `$ref` is circular"
         );
+        self.cost += VISIT_COST;
+        self.check_size()?;
         ensure!(*schema != Value::Bool(false), Grammar, "the schema allows no value");
         let has = |key: &&&str| schema.get(**key).is_some_and(|value| *value != Value::Bool(false));
         if let Some(keyword) = UNSUPPORTED.iter().find(has) {
@@ -168,13 +189,19 @@ impl Rules {
             (_, _, Some(_)) => {
                 bail!(Grammar, "`allOf` cannot be enforced in this model's call format")
             }
-            _ => return branch(self, schema),
+            _ => return self.nested(|rules| branch(rules, schema)),
         };
-        self.depth += 1;
-        let parts: Result<Vec<_>> =
-            parts.iter().map(|part| self.alternatives(root, part, branch)).collect();
-        self.depth -= 1;
+        let parts: Result<Vec<_>> = self.nested(|rules| {
+            parts.iter().map(|part| rules.alternatives(root, part, branch)).collect()
+        });
         Ok(format!("({})", parts?.join(" | ")))
+    }
+
+    fn nested<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
+        self.depth += 1;
+        let result = work(self);
+        self.depth -= 1;
+        result
     }
 
     pub fn value(&mut self, root: &Value, schema: &Value, dialect: Dialect) -> Result<String> {
@@ -353,27 +380,46 @@ impl Rules {
     }
 }
 
+fn characters(least: u64, most: Option<u64>) -> String {
+    format!("/(?s:.{{{least},{}}})/", most.map_or(String::new(), |most| most.to_string()))
+}
+
 /// Lark regexes that a string must all match.
 fn string_limits(schema: &Value) -> Vec<String> {
     let mut limits = Vec::new();
     if let Some(pattern) = schema["pattern"].as_str() {
-        // A schema's pattern may match anywhere, unless it is anchored.
-        let (before, pattern) =
-            pattern.strip_prefix('^').map_or(("(?s:.*)", pattern), |rest| ("", rest));
-        let anchored = pattern.strip_suffix('$').filter(|rest| !rest.ends_with('\\'));
-        let (pattern, after) = anchored.map_or((pattern, "(?s:.*)"), |rest| (rest, ""));
-        limits.push(format!("/{before}(?:{}){after}/", llguidance::regex_to_lark(pattern, "dw")));
+        // Each branch of a schema's pattern may match anywhere, unless it is anchored.
+        let branch = |branch: &str| {
+            let (before, branch) =
+                branch.strip_prefix('^').map_or(("(?s:.*)", branch), |rest| ("", rest));
+            let anchored = branch.strip_suffix('$').filter(|rest| !rest.ends_with('\\'));
+            let (branch, after) = anchored.map_or((branch, "(?s:.*)"), |rest| (rest, ""));
+            format!("{before}(?:{}){after}", llguidance::regex_to_lark(branch, "dw"))
+        };
+        limits.push(format!("/{}/", branches(pattern).map(branch).collect::<Vec<_>>().join("|")));
     }
     if let (least, most) = (schema["minLength"].as_u64(), schema["maxLength"].as_u64())
         && least.or(most).is_some()
     {
-        limits.push(format!(
-            "/(?s:.{{{},{}}})/",
-            least.unwrap_or(0),
-            most.map_or(String::new(), |most| most.to_string())
-        ));
+        limits.push(characters(least.unwrap_or(0), most));
     }
     limits
+}
+
+/// The alternatives of a regex at its top level.
+fn branches(pattern: &str) -> impl Iterator<Item = &str> {
+    let (mut depth, mut in_class, mut escaped) = (0, false, false);
+    pattern.split(move |character| {
+        match (std::mem::take(&mut escaped), character) {
+            (false, '\\') => escaped = true,
+            (false, '[' | ']') => in_class = character == '[',
+            (false, '(') if !in_class => depth += 1,
+            (false, ')') if !in_class => depth -= 1,
+            (false, '|') => return depth == 0 && !in_class,
+            _ => {}
+        }
+        false
+    })
 }
 
 /// The spellings of one value.
@@ -401,23 +447,4 @@ pub(super) fn constant(value: &Value, dialect: Dialect) -> String {
         _ => return text(&value.to_string()),
     };
     format!("({} | {})", text(&python), text(&value.to_string()))
-}
-
-/// Points the references of a schema at the copy of its root under `$defs`.
-fn rebase(schema: &mut Value) {
-    match schema {
-        Value::Array(items) => items.iter_mut().for_each(rebase),
-        Value::Object(members) => {
-            members.remove("$id");
-            for (key, member) in members {
-                match member.as_str().and_then(|reference| reference.strip_prefix('#')) {
-                    Some(pointer) if key == "$ref" => {
-                        *member = format!("#/$defs/root{pointer}").into()
-                    }
-                    _ => rebase(member),
-                }
-            }
-        }
-        _ => {}
-    }
 }

@@ -62,12 +62,19 @@ impl Sampler {
                 .iter_mut()
                 .zip(&self.probabilities)
                 .for_each(|(candidate, &probability)| candidate.1 = probability);
-        } else if mass == 1.0 && floor == 0.0 && decoding.typical_p == 1.0 {
-            return Ok(Some(draw(&mut self.random, &self.probabilities) as u32));
-        } else {
+            candidates.truncate(kept(&candidates, mass, floor));
+        } else if mass < 1.0 {
             candidates = head(isa, &self.probabilities, mass, floor);
+        } else if floor > 0.0 || decoding.typical_p < 1.0 {
+            // A floor needs no order.
+            let least = floor.min(self.probabilities[best as usize]).max(f32::MIN_POSITIVE);
+            candidates = (0..)
+                .zip(self.probabilities.iter().copied())
+                .filter(|candidate| candidate.1 >= least)
+                .collect();
+        } else {
+            return Ok(Some(draw(&mut self.random, &self.probabilities) as u32));
         }
-        candidates.truncate(kept(&candidates, mass, floor));
         if decoding.typical_p < 1.0 && !mirostat {
             keep_typical(&mut candidates, decoding.typical_p);
         }
@@ -93,16 +100,22 @@ fn kept(candidates: &[(u32, f32)], mass: f32, floor: f32) -> usize {
     candidates.iter().take_while(needed).count().max(1)
 }
 
-/// The likeliest tokens, sorted: at least all that [`kept`] keeps.
+/// The likeliest tokens that [`kept`] keeps.
 fn head(isa: InstructionSet, probabilities: &[f32], mass: f32, floor: f32) -> Vec<(u32, f32)> {
-    let mut count = if mass == 1.0 && floor == 0.0 { probabilities.len() } else { FIRST_HEAD };
-    loop {
-        let candidates = top_k(isa, probabilities, count);
-        if count >= probabilities.len() || kept(&candidates, mass, floor) < count {
-            return candidates;
-        }
-        count *= 16;
+    let mut candidates = top_k(isa, probabilities, FIRST_HEAD);
+    if kept(&candidates, mass, floor) == FIRST_HEAD {
+        // All tokens below this together have less than the mass that is cut off.
+        let least = floor.max((1.0 - mass) / probabilities.len() as f32);
+        candidates = (0..)
+            .zip(probabilities.iter().copied())
+            .filter(|candidate| candidate.1 >= least)
+            .collect();
+        candidates.sort_unstable_by_key(|&(index, probability)| {
+            u64::from(!probability.to_bits()) << 32 | u64::from(index)
+        });
     }
+    candidates.truncate(kept(&candidates, mass, floor));
+    candidates
 }
 
 /// Keeps the tokens whose surprise is nearest the entropy, up to `mass`.

@@ -4,12 +4,11 @@ use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, Sender, TryRecvError};
 use std::thread::JoinHandle;
 
+use dragoman_kernels::STACK_BYTES;
+
 use super::loading::Loaded;
 use super::scheduler::Scheduler;
 use crate::error::Result;
-
-/// Grammars are matched by recursion.
-const STACK_BYTES: usize = 16 << 20;
 
 /// Runs between two steps.
 pub(super) type Command = Box<dyn FnOnce(&mut Scheduler) + Send>;

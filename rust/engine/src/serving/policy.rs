@@ -74,23 +74,31 @@ pub(super) struct Demand {
     pub scores_all: bool,
 }
 
-/// Tokens per hypothesis that each request runs. Decoding never waits for a prompt: prompts
-/// share the rows that are left, oldest first.
+/// Tokens per hypothesis that each request runs. Decoding never waits for a prompt. Prompts share
+/// the rows that are left: the oldest gets half, and the rest goes to the shortest first.
 pub(super) fn allot(demands: &[Demand], limits: &Limits) -> Vec<usize> {
+    let mut shares: Vec<_> = demands.iter().map(|demand| usize::from(demand.tokens == 1)).collect();
     let decoding: usize =
-        demands.iter().filter(|demand| demand.tokens == 1).map(|demand| demand.hypotheses).sum();
+        demands.iter().zip(&shares).map(|(demand, share)| demand.hypotheses * share).sum();
     let (mut rows, mut outputs) =
         (limits.rows.saturating_sub(decoding).max(*STEP_ROWS.start()), limits.outputs);
-    let share = |demand: &Demand| {
-        if demand.tokens == 1 {
-            return 1;
-        }
-        let tokens = demand.tokens.min(rows).min(if demand.scores_all { outputs } else { rows });
-        rows -= tokens;
-        outputs -= if demand.scores_all { tokens } else { 0 };
-        tokens
-    };
-    demands.iter().map(share).collect()
+    let mut prompts: Vec<_> = (0..demands.len()).filter(|&index| shares[index] == 0).collect();
+    let oldest = prompts.first().map(|&index| (index, rows / 2));
+    prompts.sort_by_key(|&index| demands[index].tokens);
+    for (index, most) in
+        oldest.into_iter().chain(prompts.into_iter().map(|index| (index, usize::MAX)))
+    {
+        let Demand { tokens, scores_all, .. } = demands[index];
+        let more = (tokens - shares[index]).min(most).min(rows).min(if scores_all {
+            outputs
+        } else {
+            rows
+        });
+        shares[index] += more;
+        rows -= more;
+        outputs -= if scores_all { more } else { 0 };
+    }
+    shares
 }
 
 /// Guessed tokens that each of `drafters` may add to a step of `rows`.

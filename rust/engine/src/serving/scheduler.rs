@@ -125,7 +125,8 @@ impl Scheduler {
         let mut breadth: usize = self.running.iter().map(Request::breadth).sum();
         let prompts =
             self.running.iter().map(|request| request.demand().tokens).filter(|&tokens| tokens > 1);
-        let mut prompt_rows: usize = prompts.sum();
+        // One long prompt leaves room for others to start beside it.
+        let mut prompt_rows: usize = prompts.map(|tokens| tokens.min(limits.rows / 2)).sum();
         let (most_requests, most_rows) = match self.waiting.iter().min_by_key(|job| job.len()) {
             Some(job) if self.model.transformer.encoder.is_some() => {
                 let running = self.running.len();
@@ -227,7 +228,7 @@ impl Scheduler {
             }
             youngest.suspend();
             self.waiting.insert(0, [youngest].into());
-            self.crowded = true;
+            self.crowded = !self.running.is_empty();
         }
         let mut copies = Vec::new();
         for request in self.running.iter_mut().filter(|request| request.share > 0) {

@@ -13,7 +13,10 @@ use regex::bytes::Regex;
 use super::{Spelling, Vocabulary};
 use crate::error::{Error, Result, bail, contain, ensure};
 
-const MAX_GRAMMAR_BYTES: usize = 4 << 20;
+pub(crate) const MAX_GRAMMAR_BYTES: usize = 4 << 20;
+/// Rules and references. Each may refer to the next, and the compiler recurses along such chains.
+const MAX_RULES: usize = 30_000;
+const COMPILER_STACK_BYTES: usize = 512 << 20;
 const MAX_TRIGGERS: usize = 256;
 
 /// Starts a lazy grammar, which must accept the text from the match, or its first group, on.
@@ -42,6 +45,14 @@ fn grammar_error(error: impl std::fmt::Display) -> Error {
             .trim()
             .into(),
     )
+}
+
+/// Runs recursive work where the caller's stack, which may be small, does not matter.
+pub(crate) fn on_deep_stack<T: Send>(work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+    std::thread::scope(|scope| {
+        let builder = std::thread::Builder::new().stack_size(COMPILER_STACK_BYTES);
+        builder.spawn_scoped(scope, || contain(work))?.join().expect("panics are contained")
+    })
 }
 
 struct Tokens(TokTrie);
@@ -88,7 +99,13 @@ impl Lexicon {
             Grammar,
             "the grammar is longer than {MAX_GRAMMAR_BYTES} bytes"
         );
-        let parser = contain(|| {
+        let rules = grammar.lines().count() + grammar.matches("$ref").count();
+        ensure!(
+            rules <= MAX_RULES,
+            Grammar,
+            "the grammar has more than {MAX_RULES} rules and references"
+        );
+        let parser = on_deep_stack(|| {
             self.0.create_parser(TopLevelGrammar::from_lark(grammar.into())).map_err(grammar_error)
         });
         let mut matcher = Matcher::new(Ok(parser.map_err(grammar_error)?));

@@ -6,6 +6,7 @@ mod stream;
 mod vocabulary;
 mod writer;
 
+pub(crate) use grammar::{MAX_GRAMMAR_BYTES, on_deep_stack};
 pub use grammar::{Trigger, check_grammar};
 pub use vocabulary::{Spelling, Vocabulary};
 pub use writer::Reasoning;

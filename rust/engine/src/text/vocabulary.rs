@@ -98,11 +98,16 @@ impl Vocabulary {
     }
 
     pub(super) fn lexicon(&self, hidden: &[u32]) -> Result<Arc<Lexicon>> {
+        // Building takes long, and a lock held meanwhile could be inherited by a forked child.
+        let known = self
+            .lexicons
+            .lock()
+            .iter()
+            .find(|(known, _)| known == hidden)
+            .map(|entry| entry.1.clone());
+        let lexicon = known.map_or_else(|| Lexicon::new(self, hidden).map(Arc::new), Ok)?;
         let mut lexicons = self.lexicons.lock();
-        let lexicon = match lexicons.iter().position(|(known, _)| known == hidden) {
-            Some(index) => lexicons.remove(index).1,
-            None => Arc::new(Lexicon::new(self, hidden)?),
-        };
+        lexicons.retain(|(known, _)| known != hidden);
         if lexicons.len() == MAX_LEXICONS {
             lexicons.remove(0);
         }

@@ -141,10 +141,6 @@ impl PagePool {
         Arc::new(Self { layout, arena: Arena::default(), stock: Mutex::default() })
     }
 
-    pub fn layout(&self) -> &PageLayout {
-        &self.layout
-    }
-
     pub fn pages_in_use(&self) -> usize {
         self.stock.lock().in_use
     }

@@ -1,6 +1,7 @@
 //! The block types in which files store weights, and the panel layout that each one packs into.
 
 mod grids;
+pub(crate) mod lattices;
 pub(crate) mod layout;
 mod quantize;
 mod transcode;

@@ -1,9 +1,7 @@
 //! Reads each stored block type into its panel layout, losing nothing.
 
-use std::simd::prelude::*;
-
 use super::layout::{Lane, UNIT};
-use super::{BlockType, grids};
+use super::{BlockType, lattices};
 use crate::isa::vectorized;
 use crate::{InstructionSet, LANES};
 
@@ -17,6 +15,11 @@ impl BlockType {
                     $(Self::$kind => vectorized!(isa, |_cpu| {
                         Self::$kind.pack_blocks(rows, row_bytes, panel, #[inline(always)] |block, lane| $read(block, lane))
                     }),)*
+                    _ => {
+                        let mut interleaved = vec![0; LANES * row_bytes];
+                        lattices::interleave(rows, row_bytes, &mut interleaved);
+                        self.expand(isa, &interleaved, panel);
+                    }
                 }
             };
         }
@@ -35,15 +38,7 @@ impl BlockType {
             Q5_K => q4_q5_k,
             Q6_K => q6_k,
             IQ4_XS => iq4_xs,
-            TQ1_0 => tq1_0,
             TQ2_0 => tq2_0,
-            IQ1_S => iq1_s,
-            IQ1_M => iq1_m,
-            IQ2_XXS => iq2_xxs,
-            IQ2_XS => iq2_xs,
-            IQ2_S => iq2_s,
-            IQ3_XXS => iq3_xxs,
-            IQ3_S => iq3_s,
         }
     }
 
@@ -214,173 +209,11 @@ fn iq4_xs(block: &[u8], mut lane: Lane) {
     }
 }
 
-/// Runs of 32, 16 and 4 bytes, each byte a base-3 fraction of 5, 5 and 4 digits; scale.
-#[inline(always)]
-fn tq1_0(block: &[u8], mut lane: Lane) {
-    lane.scale(&block[52..]);
-    // Multiplying by a power of three brings a digit to the front.
-    let digits = |bytes: u8x32, powers: u8x32| {
-        let fractions = (bytes * powers).cast::<u16>();
-        ((fractions * Simd::splat(3)) >> 8).cast::<u8>().to_array()
-    };
-    let powers =
-        |powers: [u8; 8]| u8x32::from_array(std::array::from_fn(|column| powers[column / 4]));
-    let (long, short) = (u8x32::from_slice(block), u8x16::from_slice(&block[32..]));
-    let twice: u8x32 = bytemuck::cast::<_, [u8; 32]>([short.to_array(); 2]).into();
-    let last: u8x32 = bytemuck::cast::<_, [u8; 32]>([
-        short.to_array(),
-        bytemuck::cast([u32_at(block, 48) as u32; 4]),
-    ])
-    .into();
-    let units = [
-        digits(long, Simd::splat(1)),
-        digits(long, Simd::splat(3)),
-        digits(long, Simd::splat(9)),
-        digits(long, Simd::splat(27)),
-        digits(long, Simd::splat(81)),
-        digits(twice, powers([1, 1, 1, 1, 3, 3, 3, 3])),
-        digits(twice, powers([9, 9, 9, 9, 27, 27, 27, 27])),
-        digits(last, powers([81, 81, 81, 81, 1, 3, 9, 27])),
-    ];
-    // Four steps share a word of the plane.
-    let steps = u32x64::from_array(bytemuck::cast(units));
-    let (even, odd) = steps.deinterleave(steps);
-    let pairs = (even | odd << 2).extract::<0, 32>();
-    let (even, odd) = pairs.deinterleave(pairs);
-    let words = even | odd << 4;
-    for vector in 0..16 {
-        lane.word(vector, words[vector]);
-    }
-}
-
 /// Codes, scale.
 #[inline(always)]
 fn tq2_0(block: &[u8], mut lane: Lane) {
     lane.scale(&block[64..]);
     for unit in 0..8 {
         lane.codes(unit, |column| two_bits(block, unit, column));
-    }
-}
-
-/// The word that takes an eighth from all eight weights of an IQ1 point, if `bit` is set.
-#[inline(always)]
-fn lowered(bit: usize) -> u32 {
-    (bit & 1) as u32 * 0x8888_8888
-}
-
-/// Scale, low bytes of 32 indices, then per unit 4 x 3 index bits, 3 scale bits and a shift bit.
-#[inline(always)]
-fn iq1_s(block: &[u8], mut lane: Lane) {
-    lane.scale(block);
-    for unit in 0..8 {
-        let extra = u16_at(block, 34 + 2 * unit);
-        lane.group_scale(unit, (extra >> 12 & 7) as u8 * 2 + 1);
-        for point in 0..4 {
-            let index = usize::from(block[2 + 4 * unit + point]) | (extra >> (3 * point) & 7) << 8;
-            lane.word(4 * unit + point, grids::IQ1[index] | lowered(extra >> 15));
-        }
-    }
-}
-
-/// Low bytes of 32 indices, a nibble each of 3 index bits and a shift bit, then four words of
-/// 4 three-bit group scales and a quarter of the scale.
-#[inline(always)]
-fn iq1_m(block: &[u8], mut lane: Lane) {
-    let mut scale = 0;
-    for quarter in 0..4 {
-        let word = u16_at(block, 48 + 2 * quarter);
-        scale |= (word >> 12 << (4 * quarter)) as u16;
-        for group in 0..4 {
-            lane.group_scale(4 * quarter + group, (word >> (3 * group) & 7) as u8 * 2 + 1);
-        }
-    }
-    lane.scale(&scale.to_le_bytes());
-    for point in 0..32 {
-        let extra = usize::from(nibble(&block[32..], point));
-        lane.word(
-            point,
-            grids::IQ1[usize::from(block[point]) | (extra & 7) << 8] | lowered(extra >> 3),
-        );
-    }
-}
-
-/// A unit whose group scale and four 7-bit sign patterns share the word `extra`.
-#[inline(always)]
-fn even_signed_unit(lane: &mut Lane, unit: usize, extra: usize, word: impl Fn(usize) -> u32) {
-    lane.group_scale(unit, (extra >> 28) as u8 * 2 + 1);
-    for point in 0..4 {
-        lane.word(4 * unit + point, word(point) | grids::EVEN_SIGNS[extra >> (7 * point) & 127]);
-    }
-}
-
-/// Group scales stored as nibbles `n` that stand for `2n + 1`.
-#[inline(always)]
-fn odd_group_scales(lane: &mut Lane, nibbles: &[u8]) {
-    for group in 0..lane.layout.groups() {
-        lane.group_scale(group, nibble(nibbles, group) * 2 + 1);
-    }
-}
-
-/// Scale, then per unit 4 indices and a word of signs and group scale.
-#[inline(always)]
-fn iq2_xxs(block: &[u8], mut lane: Lane) {
-    lane.scale(block);
-    for unit in 0..8 {
-        let word = |point: usize| grids::IQ2_XXS[usize::from(block[2 + 8 * unit + point])];
-        even_signed_unit(&mut lane, unit, u32_at(block, 6 + 8 * unit), word);
-    }
-}
-
-/// Scale, 32 x (9 index bits, 7 sign bits), group scales.
-#[inline(always)]
-fn iq2_xs(block: &[u8], mut lane: Lane) {
-    lane.scale(block);
-    odd_group_scales(&mut lane, &block[66..]);
-    for point in 0..32 {
-        let bits = u16_at(block, 2 + 2 * point);
-        lane.word(point, grids::IQ2_XS[bits & 511] | grids::EVEN_SIGNS[bits >> 9]);
-    }
-}
-
-/// Scale, low bytes of 32 indices, signs, high two bits of the indices, group scales.
-#[inline(always)]
-fn iq2_s(block: &[u8], mut lane: Lane) {
-    lane.scale(block);
-    odd_group_scales(&mut lane, &block[74..]);
-    for unit in 0..8 {
-        let high = usize::from(block[66 + unit]);
-        for within in 0..4 {
-            let point = 4 * unit + within;
-            let index = usize::from(block[2 + point]) | (high >> (2 * within) & 3) << 8;
-            lane.word(point, grids::IQ2_S[index] | grids::SIGNS[usize::from(block[34 + point])]);
-        }
-    }
-}
-
-/// Scale, 64 indices of four weights each, then per unit a word of signs and group scale.
-#[inline(always)]
-fn iq3_xxs(block: &[u8], mut lane: Lane) {
-    lane.scale(block);
-    for unit in 0..8 {
-        let half = |index: usize| grids::IQ3_XXS[usize::from(block[2 + 8 * unit + index])];
-        let word = |pair: usize| half(2 * pair) | half(2 * pair + 1) << 4;
-        even_signed_unit(&mut lane, unit, u32_at(block, 66 + 4 * unit), word);
-    }
-}
-
-/// Scale, low bytes of 64 indices, their ninth bits, signs, group scales.
-#[inline(always)]
-fn iq3_s(block: &[u8], mut lane: Lane) {
-    lane.scale(block);
-    odd_group_scales(&mut lane, &block[106..]);
-    for unit in 0..8 {
-        let ninth = usize::from(block[66 + unit]);
-        let half = |index: usize| {
-            grids::IQ3_S[usize::from(block[2 + 8 * unit + index]) | (ninth >> index & 1) << 8]
-        };
-        for pair in 0..4 {
-            let signs = grids::SIGNS[usize::from(block[74 + 4 * unit + pair])];
-            lane.word(4 * unit + pair, half(2 * pair) | half(2 * pair + 1) << 4 | signs);
-        }
     }
 }

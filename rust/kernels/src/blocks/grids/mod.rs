@@ -11,11 +11,6 @@ pub(super) static IQ2_S: [u32; 1024] = parse(include_bytes!("iq2_s.txt"));
 pub(super) static IQ3_XXS: [u32; 256] = parse(include_bytes!("iq3_xxs.txt"));
 pub(super) static IQ3_S: [u32; 512] = parse(include_bytes!("iq3_s.txt"));
 
-/// A byte of sign bits as a word.
-pub(super) static SIGNS: [u32; 256] = signs();
-/// Seven sign bits as a word; the eighth makes their number even.
-pub(super) static EVEN_SIGNS: [u32; 128] = signs();
-
 /// Where the code of one of eight weights sits in a word.
 const fn shift(weight: usize) -> usize {
     weight % 4 * 8 + weight / 4 * 4
@@ -34,17 +29,5 @@ const fn parse<const POINTS: usize>(mut text: &[u8]) -> [u32; POINTS] {
         text = rest;
     }
     assert!(point == POINTS);
-    words
-}
-
-const fn signs<const PATTERNS: usize>() -> [u32; PATTERNS] {
-    let mut words = [0; PATTERNS];
-    let mut index = 0;
-    while index < PATTERNS * 8 {
-        let (pattern, weight) = ((index / 8) as u32, index % 8);
-        let parity = if PATTERNS == 128 { pattern.count_ones() % 2 } else { 0 };
-        words[index / 8] |= ((pattern | parity << 7) >> weight & 1) << (shift(weight) + 3);
-        index += 1;
-    }
     words
 }
