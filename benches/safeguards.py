@@ -126,7 +126,7 @@ def main():
     parser.add_argument("--lines", type=int, default=1000)
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--cpu-time", action="store_true", help="on one thread; for a busy machine")
-    arguments = parser.parse_args()
+    arguments = parser.parse_intermixed_args()
     for part, name in itertools.product(arguments.parts, arguments.models):
         parts[part](arguments, name)
 

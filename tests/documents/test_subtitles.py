@@ -20,7 +20,7 @@ def test_subrip_keeps_its_numbers_times_and_lines(published, sample):
 
 
 def test_a_sentence_is_translated_whole_across_lines_and_cues(t5_small, script, sample):
-    seen = script(lambda _: "Ja ja")
+    seen = script(lambda sentence: f"Ja, {sentence}")
     t5_small.translate(sample("film.srt"), format="srt")
     assert seen == [
         "We left the keys inside.",

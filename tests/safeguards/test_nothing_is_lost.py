@@ -110,6 +110,12 @@ def test_a_letter_that_the_model_cannot_write_is_avoided_and_flagged(t5_small):
     assert kinds(result) == ["unknown_token"]
 
 
+def test_a_copy_from_beam_search_is_tried_again(t5_small, script):
+    answers = iter(["The harbour is closed.", "Der Hafen ist zu."])
+    script(lambda _: next(answers))
+    assert t5_small.translate("The harbour is closed.", strict=True).text == "Der Hafen ist zu."
+
+
 def test_a_dropped_clause_is_flagged(t5_small, script):
     script(lambda _: "Der Hafen schließt.")
     text = "The harbour closes in winter, so the boats that are left must be hauled onto the beach."

@@ -23,6 +23,8 @@ _WEIGHTS = {
     WarningKind.NUMBER: 2,
 }
 _USUAL_WEIGHT = 3
+# Beam search finds these, since a copy or a short output has a high probability.
+_FAULTS_OF_BEAMS = (WarningKind.EMPTY, WarningKind.UNTRANSLATED, WarningKind.INCOMPLETE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,14 +59,17 @@ class Attempt:
     def has(self, kind: WarningKind) -> bool:
         return any(kind is found for found, _ in self.problems)
 
-    def improve(self, approach: Approach, *, limited: bool) -> Approach:
+    def improve(self, approach: Approach, *, limited: bool, has_beams: bool) -> Approach:
         """An approach that may avoid this attempt's problems; the same if none will."""
         reading, reason = self.reading, self.output.finish_reason
         loops = self.has(WarningKind.REPETITION) or (reason == "length" and not limited)
         if reason != "stop" and not loops:
             return approach
+        before = approach.remedy
         remedy = Remedy(
-            approach.remedy.loops + loops, approach.remedy.bans_unknown or self.output.has_unknown
+            before.loops + loops,
+            before.bans_unknown or self.output.has_unknown,
+            before.greedy or (has_beams and any(map(self.has, _FAULTS_OF_BEAMS))),
         )
         approach = replace(approach, remedy=remedy)
         if loops:

@@ -191,7 +191,11 @@ class Guard:
         if not (attempt.problems or output.has_unknown) and output.finish_reason == "stop":
             return False
         previous = sentence.approach
-        sentence.approach = attempt.improve(previous, limited=not self._free_length)
+        decoding = self.hop.decoding
+        has_beams = decoding["beam_size"] > 1 and decoding.get("n_best", 1) == 1
+        sentence.approach = attempt.improve(
+            previous, limited=not self._free_length, has_beams=has_beams
+        )
         return sentence.approach != previous
 
     def _place(self, sentences: Sequence[Sentence], cancellation: Cancellation) -> None:

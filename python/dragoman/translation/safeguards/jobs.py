@@ -28,6 +28,7 @@ class Remedy(NamedTuple):
     loops: int = 0
     """How many tries have looped."""
     bans_unknown: bool = False
+    greedy: bool = False
 
 
 class _Group:
@@ -84,6 +85,8 @@ class Jobs:
             unknown = self._hop.family.target_tokenizer.ids.get(UNKNOWN)
             if remedy.bans_unknown and unknown is not None:
                 options = options | {"banned": [[unknown]]}
+            if remedy.greedy:
+                options = options | {"beam_size": 1}
             group.pending = self._hop.submit(group.requests, **options)
             cancellation.watch(group.pending)
 
