@@ -30,7 +30,7 @@ pub use isa::InstructionSet;
 pub use logits::{log_sum_exp, softmax, top_k};
 pub use matmul::{Epilogue, Linear, LowRank, Product, ProductScratch, project};
 pub use matrix::Matrix;
-pub use memory::{Arena, Floats};
+pub use memory::{Arena, Floats, release_freed_heap};
 pub use norm::{Norm, NormKind};
 pub use rotary::rotate;
 pub use threads::{Pool, STACK_BYTES, Team};

@@ -155,3 +155,15 @@ impl<'a, T> SharedSlice<'a, T> {
         unsafe { std::slice::from_raw_parts_mut(self.elements.cast().add(start).as_ptr(), length) }
     }
 }
+
+/// Gives freed heap memory back to the system. Arenas cannot reuse it, and glibc would keep it.
+pub fn release_freed_heap() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    {
+        // SAFETY: this is glibc's signature, and any padding is allowed.
+        unsafe extern "C" {
+            safe fn malloc_trim(padding: usize) -> std::ffi::c_int;
+        }
+        malloc_trim(0);
+    }
+}

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use dragoman_kernels::{CacheType, InstructionSet, PAGE_TOKENS, PageLayout};
+use dragoman_kernels::{CacheType, InstructionSet, PAGE_TOKENS, PageLayout, release_freed_heap};
 use serde::{Deserialize, Serialize};
 
 use super::cpu::{Placement, Priority, instruction_set, memory_limit};
@@ -159,8 +159,10 @@ pub(super) fn load(
         memory >> 20
     );
     let pool = placement.pool(threads.max(prompt_threads))?;
+    release_freed_heap();
     let transformer =
         pool.install(|| model::load(&tensors, &spec, &adapters, shortlist)).map_err(in_file)?;
+    release_freed_heap();
 
     let pages = transformer.decoder.page_layout(cache_type);
     let cache_bytes = options.cache_bytes.unwrap_or(memory.saturating_sub(tensors.bytes()) / 2);

@@ -144,6 +144,23 @@ unsafe fn read<T>(base: *const u8, offset: usize) -> T {
 }
 
 impl Lookahead {
+    /// The same for a lone tile, spread over the eight steps of a stretch.
+    #[inline(always)]
+    fn stream<const P: usize>(
+        &self,
+        panels: [*const u8; P],
+        offset: usize,
+        bytes: usize,
+        step: usize,
+    ) {
+        let lines = bytes.div_ceil(LINE);
+        for line in (step * lines).div_ceil(8)..((step + 1) * lines).div_ceil(8) {
+            for panel in panels {
+                prefetch(panel.wrapping_add(self.distance + offset + line * LINE));
+            }
+        }
+    }
+
     /// Called for each stretch of `bytes` that is read from the panels, with its `offset`.
     #[inline(always)]
     fn advance<const P: usize>(&mut self, panels: [*const u8; P], offset: usize, bytes: usize) {
@@ -293,13 +310,16 @@ impl<I: Isa, const R: usize, const P: usize> Cursor<I, R, P> {
     #[inline(always)]
     unsafe fn add_steps(&mut self, sums: &mut [[i32x16; P]; R], unit: usize, first_step: usize) {
         let layout = self.layout;
-        if first_step == 0 {
-            let share = layout.block_bytes() / (layout.span / UNIT);
+        let share = layout.block_bytes() / (layout.span / UNIT);
+        if first_step == 0 && R > 2 {
             self.lookahead.advance(self.panels, unit * share, share);
         }
         macro_rules! unrolled {
             ($($step:literal)*) => {$(
                 if $step < layout.group / STEP {
+                    if R <= 2 {
+                        self.lookahead.stream(self.panels, unit * share, share, first_step + $step);
+                    }
                     // SAFETY: the step lies within the unit.
                     unsafe { self.add_step(sums, unit, first_step + $step) };
                 }
