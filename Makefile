@@ -15,7 +15,7 @@ setup: .venv/built
 	touch $@
 
 .venv/built: .venv/installed $(SOURCES)
-	VIRTUAL_ENV=$(abspath .venv) $(BIN)/maturin develop --release --locked --extras all
+	VIRTUAL_ENV=$(abspath .venv) $(BIN)/maturin develop --release --locked --extras indic,ray,server
 	touch $@
 
 demo: setup
