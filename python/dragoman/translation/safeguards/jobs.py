@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from functools import cached_property
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -35,12 +34,15 @@ class _Group:
     def __init__(self) -> None:
         self.requests: list[Request] = []
         self.pending: Pending
+        self._outputs: list[Output] | None = None
 
-    @cached_property
+    # Before Python 3.12, a `cached_property` would make all threads wait for one another.
+    @property
     def outputs(self) -> list[Output]:
-        outputs = self.pending.wait()
-        del self.pending, self.requests
-        return outputs
+        if self._outputs is None:
+            self._outputs = self.pending.wait()
+            del self.pending, self.requests
+        return self._outputs
 
 
 class Ticket(NamedTuple):
