@@ -21,7 +21,8 @@ pub const MAX_HEAD_SIZE: usize = 256;
 const TASK_PAIRS: usize = 8192;
 /// What starting a tile costs, in the same unit.
 const TILE_PAIRS: usize = 64;
-const MIN_SHARED_PAIRS: usize = 4 * TILE_PAIRS;
+/// Less work than this is done before another core has heard of it.
+const MIN_SHARED_PAIRS: usize = 1024;
 
 /// Which keys a query sees.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

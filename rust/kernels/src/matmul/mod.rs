@@ -20,7 +20,7 @@ const MIN_BLOCK_ROWS: usize = 48;
 /// The size of a task in weight bytes times tiles of rows: some tens of microseconds.
 const TASK_WORK: usize = 1 << 20;
 /// Less work than this is done before another core has heard of it.
-const MIN_SHARED_WORK: usize = 32 << 10;
+const MIN_SHARED_WORK: usize = 160 << 10;
 
 /// `up * down`, added to a layer's weights. Both are floats.
 pub struct LowRank {
