@@ -3,6 +3,7 @@
 python -m faults.scenarios SCENARIO WORKLOAD MODEL
 """
 
+import ctypes
 import gc
 import json
 import multiprocessing
@@ -84,7 +85,9 @@ def close_from_another_thread(load):
         time.sleep(0.3)
         assert call.running()
         work.model.close()
-        assert isinstance(call.exception(), ModelError), repr(call.exception())
+        # A call that has more to submit finds the model closed; any other is cancelled.
+        with suppress(ModelError):
+            assert {result.finish_reason for result in call.result()} == {"cancelled"}
     wait_until_idle()
 
 
@@ -139,6 +142,8 @@ def assert_no_growth(step, warm_up, rounds):
             step(number)
         gc.collect()
         wait_until_idle()
+        # By chance the allocator keeps or returns the last 3 MB freed, which is over 5% here.
+        ctypes.CDLL(None).malloc_trim(0)
         process = psutil.Process()
         return process.memory_info().rss, process.num_threads(), len(process.open_files())
 

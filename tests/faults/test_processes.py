@@ -1,5 +1,6 @@
 import json
 import os
+import platform
 import shutil
 import signal
 import struct
@@ -14,7 +15,7 @@ from faults import scenarios
 from faults.workloads import WORKLOADS
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
-linux_only = pytest.mark.skipif(sys.platform != "linux", reason="depends on the system's loader")
+glibc_only = pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="needs ELF and glibc")
 
 
 @posix_only
@@ -76,7 +77,7 @@ def test_a_local_model_opens_no_socket_and_runs_none_of_its_code(
     in_new_process(scenarios.stay_offline, folder)
 
 
-@linux_only
+@glibc_only
 def test_the_library_needs_no_executable_stack_and_no_threading_runtime():
     gnu_stack, executable = 0x6474E551, 1
     library = Path(dragoman._native.__file__).read_bytes()
@@ -86,7 +87,7 @@ def test_the_library_needs_no_executable_stack_and_no_threading_runtime():
     assert not any(name in library for name in (b"libgomp", b"libiomp", b"libomp", b"libtbb"))
 
 
-@linux_only
+@glibc_only
 @pytest.mark.parametrize(
     "scenario", [scenarios.serve_many_requests, scenarios.abandon_streams, scenarios.load_and_close]
 )
@@ -94,7 +95,7 @@ def test_memory_threads_and_open_files_stay_flat(scenario, in_new_process):
     in_new_process(scenario)
 
 
-@linux_only
+@glibc_only
 @pytest.mark.parametrize("kind", ["chat"])
 def test_closing_gives_the_weights_back_to_the_system(in_new_process, tmp_path):
     folder = Tiny("llama", {"hidden_size": 512, "intermediate_size": 2048}).write(tmp_path)

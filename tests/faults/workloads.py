@@ -18,7 +18,7 @@ class Chat:
 
     def toil(self):
         """Minutes of work, most of it before the first token."""
-        self.model.embed(f"{number}a" * 25_000 for number in range(8))
+        return self.model.embed(f"{number}a" * 25_000 for number in range(8))
 
 
 class Translation:
@@ -35,7 +35,7 @@ class Translation:
     def toil(self):
         """Minutes of work."""
         texts = [f"Train {number} is late." for number in range(5000)]
-        self.model.translate(texts, beam_size=16, min_tokens=400, max_tokens=400)
+        return self.model.translate(texts, beam_size=16, min_tokens=400, max_tokens=400)
 
 
 WORKLOADS = {"chat": Chat, "translation": Translation}
