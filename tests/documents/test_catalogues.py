@@ -118,3 +118,18 @@ def test_json_changes_only_its_string_values(published, sample):
 def test_a_malformed_catalogue_is_refused(t5_small, format, text, message):
     with pytest.raises(InputError, match=message):
         t5_small.translate(text, format=format)
+
+
+def test_numeric_escapes_keep_their_meaning(t5_small, script):
+    script(lambda sentence: sentence.replace("dog", "Hund"))
+    text = (
+        'msgid "\\033[1mA dog\\033[0m"\nmsgstr ""\n\n'
+        '# C:\\apps\nmsgid "bell\\a \\\\033"\nmsgstr "caf\\303\\251\\x0a"\n'
+    )
+    result = t5_small.translate(text, format="po").text
+    assert 'msgid "\\033[1mA dog\\033[0m"\nmsgstr "\\033[1mA Hund\\033[0m"' in result
+    assert '# C:\\apps\nmsgid "bell\\007 \\\\033"\nmsgstr "café\\n"' in result
+
+
+def test_a_flutter_file_declares_the_target_language(t5_small):
+    assert t5_small.translate('{"@@locale": "en"}', format="json").text == '{"@@locale": "de"}'

@@ -127,3 +127,25 @@ def test_nested_tags_keep_their_tree_whatever_the_model_says(t5_small, script):
     pages = [f"<p>Go {content(['b', 'i', 'u'])} {content(['a', 's'])}</p>" for _ in range(150)]
     for page, result in zip(pages, t5_small.translate(pages, format="html"), strict=True):
         assert shape(tree(result.text)) == shape(tree(page))
+
+
+@pytest.mark.parametrize(
+    "page",
+    [
+        '<p>A dog <?php if ($a->b) echo "dog"; ?> here</p>',
+        "<p>A dog named <%= pet.name %> here</p>",
+        "<p>{% if n > 1 && m %}A dog here{% endif %}</p>",
+        "<p>A dog named {{ a > b }} here</p>",
+        '<img alt="A dog named <%= name %> here">',
+        '<meta name="keywords" content="charset=latin1"><p>A dog here</p>',
+    ],
+)
+def test_template_code_is_neither_translated_nor_escaped(t5_small, script, page):
+    script(lambda sentence: sentence.replace("dog", "Hund").replace("here", "hier"))
+    expected = page.replace("A dog", "A Hund").replace("here", "hier")
+    assert t5_small.translate(page, format="html").text == expected
+
+
+def test_an_xml_declaration_names_the_encoding_of_the_output(t5_small):
+    page = '<?xml version="1.0" encoding="ISO-8859-1"?><html></html>'
+    assert t5_small.translate(page, format="html").text == page.replace("ISO-8859-1", "utf-8")

@@ -73,3 +73,10 @@ def test_emphasis_that_asterisks_cannot_mark_becomes_html(t5_small):
 def test_nesting_past_the_limit_is_refused(t5_small):
     with pytest.raises(InputError, match="levels deep"):
         t5_small.translate(">" * 200 + " Hello", format="markdown")
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_toml_front_matter_is_kept(t5_small, script, newline):
+    script(lambda sentence: sentence.replace("dog", "Hund"))
+    text = '+++\ntitle = "A dog"\n\ndraft = false\n+++\nThe dog.\n'.replace("\n", newline)
+    assert t5_small.translate(text, format="markdown").text == text.replace("The dog", "The Hund")

@@ -63,3 +63,30 @@ def test_webvtt_keeps_its_names_notes_and_styles(published, sample):
 def test_malformed_subtitles_are_refused(t5_small, format, text, message):
     with pytest.raises(InputError, match=message):
         t5_small.translate(text, format=format)
+
+
+@pytest.mark.parametrize("arrow", ["-", "–>", "→", "->"])
+def test_a_mistyped_arrow_does_not_make_text_of_a_timing_line(t5_small, arrow):
+    text = f"1\n00:00:01,000 --> 00:00:02,000\nHi\n\n2\n00:00:03,000 {arrow} 00:00:04,000\nBye\n"
+    with pytest.raises(InputError, match="line 6 is not a valid timing line"):
+        t5_small.translate(text, format="srt")
+
+
+@pytest.mark.parametrize(
+    ("format", "start"),
+    [
+        ("vtt", "WEBVTT\n\n00:01.000 --> 00:02.000\n\nsecond cue\n00:03.000 --> 00:04.000\n"),
+        ("srt", "1\n00:00:01,000 --> 00:00:02,000\n\n\ufeff2\n00:00:03,000 --> 00:00:04,000\n"),
+    ],
+    ids=["after an empty cue", "after a byte order mark"],
+)
+def test_the_name_of_a_cue_is_not_text(t5_small, script, format, start):
+    seen = script(lambda sentence: "Guten Tag")
+    assert t5_small.translate(f"{start}Good day\n", format=format).text == f"{start}Guten Tag\n"
+    assert seen == ["Good day"]
+
+
+@pytest.mark.parametrize("cue", ["word\n" * 101, "word " * 2001], ids=["lines", "characters"])
+def test_a_huge_cue_is_refused(t5_small, cue):
+    with pytest.raises(InputError, match="more than 100 lines or 10,000 characters"):
+        t5_small.translate(f"1\n00:00:01,000 --> 00:00:02,000\n{cue}", format="srt")

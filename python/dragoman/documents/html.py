@@ -5,7 +5,7 @@ from __future__ import annotations
 import html
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from html.parser import HTMLParser
 from itertools import accumulate, groupby, pairwise
@@ -13,6 +13,7 @@ from typing import Literal
 
 from dragoman.documents.document import Document, Joined, Writer, escaping, splice
 from dragoman.translation.markup import Piece, Role, Tag, text_of
+from dragoman.translation.safeguards.spans import merged
 
 
 def _names(names: str) -> frozenset[str]:
@@ -32,7 +33,12 @@ _TEXT_ATTRIBUTES = _names("alt aria-description aria-label label placeholder tit
 _TEXT_META = _names("description og:description og:title twitter:description twitter:title")
 
 _ATTRIBUTE = re.compile(r"""(?<=[\s/"'])([^\s/>="']+)\s*=\s*("[^"]*"|'[^']*'|[^\s>]+)""")
-_CHARSET = re.compile(r"""(charset\s*=\s*["']?)(?!utf-8)[\w-]+""", re.IGNORECASE)
+_INSTRUCTION = re.compile(r"<\?(?:(?!<\?).)*?\?>", re.DOTALL)
+# Code that a server runs before the page is HTML. Escaping its <, > or & would break it.
+_TEMPLATE_CODE = re.compile(
+    r"(<%(?:(?!<%).)*?%>|<\?(?:(?!<\?).)*?\?>|\{%(?:(?!\{%).)*?%\}|\{\{[^{}]*\}\})", re.DOTALL
+)
+_CHARSET = re.compile(r"""((?:charset|encoding)\s*=\s*["']?)(?!utf-8)[\w-]+""", re.IGNORECASE)
 _SPACE = " \t\n\f\r"
 _SPACES = re.compile(f"[{_SPACE}]+")
 _LETTER = re.compile(r"[^\W\d_]")
@@ -89,6 +95,13 @@ class _Tokenizer(HTMLParser):
         # A comment, as browsers have it. Older Pythons raise AssertionError for most of these.
         return self.parse_bogus_comment(i)
 
+    def parse_pi(self, i: int) -> int:
+        # PHP ends at "?>", and not at the first ">".
+        if match := _INSTRUCTION.match(self.rawdata, i):
+            self.handle_pi(match[0])
+            return match.end()
+        return super().parse_pi(i)
+
     def _add(self, token: Token) -> None:
         self.found.append((self.getpos(), token))
 
@@ -126,6 +139,8 @@ def as_tag(token: Token, document: Document) -> Tag:
         role = {"start": Role.OPEN, "end": Role.CLOSE}.get(token.kind, Role.POINT)
     else:
         role = Role.POINT if token.kind == "other" or token.name in _EMBEDDED else Role.BREAK
+    if token.raw.startswith("<?xml "):
+        return Tag(role, _CHARSET.sub(r"\1utf-8", token.raw))
     has_text = token.attributes and not token.opts_out
     return Tag(role, _with_attributes(token, document) if has_text else token.raw, token.name)
 
@@ -144,7 +159,7 @@ def _pieces(tokens: list[Token], document: Document) -> Iterator[Piece]:
     while index < len(tokens):
         token, end = tokens[index], index + 1
         if token.kind == "text":
-            yield token.raw
+            yield from merged(_around_code(token.raw))
         elif token.kind == "start" and token.is_kept:
             end = _element_end(tokens, index, ancestors)
             yield Tag(kept_role(token.name), "".join(inner.raw for inner in tokens[index:end]))
@@ -155,6 +170,16 @@ def _pieces(tokens: list[Token], document: Document) -> Iterator[Piece]:
                 ancestors[token.name] -= 1
             yield as_tag(token, document)
         index = end
+
+
+def _around_code(raw: str) -> Iterator[Piece]:
+    """Text, with tags for template code. Statements end the sentence, to keep their order."""
+    for index, part in enumerate(_TEMPLATE_CODE.split(raw)):
+        if index % 2 and (part[0] == "<" or part[1] == "%" or re.search("[<>&]", part)):
+            is_value = part.startswith(("{{", "<%=", "<%-", "<?="))
+            yield Tag(Role.WORD if is_value else Role.BREAK, part)
+        elif part:
+            yield part
 
 
 def _element_end(tokens: list[Token], start: int, ancestors: Counter[str]) -> int:
@@ -210,8 +235,11 @@ def _passage(run: list[Piece], document: Document) -> list[object]:
         run[0] = run[0].lstrip(_SPACE)
     if isinstance(run[-1], str):
         run[-1] = run[-1].rstrip(_SPACE)
-    source = [_SPACES.sub(" ", html.unescape(p)) if isinstance(p, str) else p for p in run if p]
-    return [leading, document.slot(source, _write_text, Joined(run)), trailing]
+    return [leading, document.slot(_unescaped(run), _write_text, Joined(run)), trailing]
+
+
+def _unescaped(pieces: Iterable[Piece]) -> list[Piece]:
+    return [_SPACES.sub(" ", html.unescape(p)) if isinstance(p, str) else p for p in pieces if p]
 
 
 def _with_attributes(token: Token, document: Document) -> object:
@@ -219,7 +247,7 @@ def _with_attributes(token: Token, document: Document) -> object:
     names, attributes = set(_TEXT_ATTRIBUTES), token.attributes
     if token.name == "meta":
         if attributes.get("name", attributes.get("property", "")).lower() not in _TEXT_META:
-            return _CHARSET.sub(r"\1utf-8", token.raw)
+            return token.raw if "name" in attributes else _CHARSET.sub(r"\1utf-8", token.raw)
         names.add("content")
     is_button = attributes.get("type", "").lower() in ("button", "reset", "submit")
     if token.name == "input" and is_button and "name" not in attributes:
@@ -230,8 +258,8 @@ def _with_attributes(token: Token, document: Document) -> object:
             name, raw = match[1].lower(), match[2]
             quote = raw[0] if raw[0] in "\"'" else '"'
             if name in names and name in attributes:
-                text = _SPACES.sub(" ", attributes[name])
-                yield *match.span(2), document.slot([text], _quoting(quote), raw)
+                text = _unescaped(merged(_around_code(raw.removeprefix(quote).removesuffix(quote))))
+                yield *match.span(2), document.slot(text, _quoting(quote), raw)
             elif token.name == "html" and name in ("lang", "xml:lang") and document.language:
                 yield *match.span(2), f"{quote}{document.language}{quote}"
 

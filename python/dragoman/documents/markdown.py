@@ -31,6 +31,7 @@ _LEADING_SYNTAX = re.compile(r"\[[ xX]\]\s+|\[![A-Za-z]+\]\s*|(?::::|!!!|\?\?\?)
 _TRAILING_SYNTAX = re.compile(r"(?:\n:::+| \{[#:.][^{}\n]*\})$")
 _BLOCK_START = re.compile(r"^(\d+(?=[.)](?:\s|$))|(?=(?:[-+*]|#+)(?:\s|$)|>|[-=]+$|~~~|```))")
 _INLINE_SYNTAX = re.compile(r"[\\`*\[\]<~$]|&(?=#?\w+;)|(?<![^\W_])_|_(?![^\W_])|!$")
+_TOML_FRONT_MATTER = re.compile(r"\+\+\+[ \t]*\r?\n.*?^\+\+\+[ \t]*\r?$", re.DOTALL | re.MULTILINE)
 _EMPHASIS = ("em", "strong", "s")
 
 
@@ -65,6 +66,8 @@ def _record_spelling(rule: RuleFuncInlineType, state: StateInline, silent: bool)
 
 def read(source: str, document: Document) -> Joined:
     body = source.lstrip("\r\n")  # Blank lines would hide front matter.
+    if toml := _TOML_FRONT_MATTER.match(body):
+        body = body[toml.end() :]
     return Joined([source.removesuffix(body), splice(body, _Reader(body, document).replacements())])
 
 

@@ -42,6 +42,8 @@ def _values(source: str, document: Document) -> Iterator[tuple[int, int, object]
             yield *match.span(), document.slot(pieces, _write, match[1])
         elif match[1].startswith('"@'):  # Flutter keeps notes on a message under such a key.
             position = json.JSONDecoder().raw_decode(source, position)[1]
+            if match[1] == '"@@locale"' and document.language:
+                yield match.end(), position, json.dumps(document.language.replace("-", "_"))
 
 
 def _pieces(message: str) -> Iterator[Piece]:

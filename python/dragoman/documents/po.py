@@ -19,7 +19,11 @@ _PLURAL_FORMS = re.compile(r"\s*nplurals\s*=\s*([1-9])\s*;\s*plural\s*=([^;]+)")
 _FORMAT_SIGN = re.compile("[%{}]")
 _ACCELERATOR = re.compile(r"(?<!\w)[&_](?=[^\W\d_])(?!\w*[;_(])|(?<=\w)&(?=[a-z]+\b(?!;))")
 _WORD = re.compile(r"(?<![^\s(])[^\W\d_]+")
-_STATEMENT = re.compile(r'\s*(?:#.*|(?:msg\w+(?:\[\d\])?\s*)?"(?:[^"\\]|\\.)*")?\s*')
+_ESCAPE = re.compile(
+    r"^[ \t]*#(?![~|]).*|((?:\\(?:[0-7]{1,3}|x[\dA-Fa-f]{2}|a))+)|\\.", re.MULTILINE
+)
+_CONTROL = re.compile(r"[\0-\x08\x0e-\x1f\x7f]")
+_STATEMENT = re.compile(r'(?:#.*|(?:msg\w+(?:\[\d\])?\s*)?"(?:[^"\\]|\\.)*")?')
 
 
 @dataclass
@@ -41,7 +45,8 @@ class _Catalogue:
             breaks = is_format and _format_signs(text) != _format_signs(text_of(slot.source))
             if (slot.doubtful or breaks) and not entry.fuzzy:
                 entry.flags.insert(0, "fuzzy")
-        return str(self.file).replace("\n", self.newline)
+        written = _CONTROL.sub(lambda control: f"\\{ord(control[0]):03o}", str(self.file))
+        return written.replace("\n", self.newline)
 
 
 def read(source: str, document: Document) -> object:
@@ -83,10 +88,22 @@ def _format_signs(message: str) -> list[str]:
     return sorted(_FORMAT_SIGN.findall(message))
 
 
+def _resolve_escapes(match: re.Match[str]) -> str:
+    """Spells out `\\a` and numeric escapes, whose backslash polib would take for text."""
+    if not match[1]:
+        return match[0]
+    try:
+        text = match[1].encode().decode("unicode_escape").encode("latin-1").decode()
+    except UnicodeError:
+        raise InputError(f"not a valid PO file: {match[1][:60]} is not UTF-8") from None
+    return str(polib.escape(text))
+
+
 def _parse(source: str) -> polib.POFile:
+    source = _ESCAPE.sub(_resolve_escapes, source)
     # polib lets a string with no closing quote pass, and drops its last character.
     for number, line in enumerate(source.splitlines(), 1):
-        if not _STATEMENT.fullmatch(line):
+        if not _STATEMENT.fullmatch(line.strip()):
             raise InputError(f"not a valid PO file: line {number} is {line.strip()[:60]!r}")
     try:
         # The line end keeps polib from taking a short text for the name of a file.

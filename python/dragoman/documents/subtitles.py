@@ -18,7 +18,9 @@ from dragoman.translation.markup import Piece, Role, Tag, text_of
 
 _TIME = r"(?:(\d+):)?(\d+):(\d+)(?:[,.:](\d+))?"
 _TIMING = re.compile(rf"\s*{_TIME}\s*-->\s*{_TIME}")
-_BROKEN_TIMING = re.compile(r"\s*\d+:\d\S*\s*-*>|.*-->\s*\d+:\d")
+_BROKEN_TIMING = re.compile(
+    r"\d+:\d\S*\s*>|\d+:\d\S*\s+-+>|.*-->\s*\d+:\d|[\d:]+:\d+[,.]\d{3}\W+[\d:]+:\d+[,.]\d{3}$"
+)
 _WEBVTT_BLOCK = re.compile(r"(?:NOTE|STYLE|REGION)(?:\s|$)")
 _TAG = re.compile(r"<(/?)([A-Za-z]+)[^<>]*>|<[\d:.]+>|\{\\[^{}]*\}")
 _NEW_SPEAKER = re.compile(r"[-–—♪\[(]|>>|[A-Z][A-Z .]+:")
@@ -29,6 +31,10 @@ _PLACE_TO_WRAP = regex.compile(
 # A sentence that runs on is translated whole, within these bounds.
 _MOST_CUES = 4
 _LONGEST_PAUSE = 1.5
+
+# Far more than a screen shows. Wrapping a cue takes time in the square of its size.
+MAX_CUE_LINES = 100
+MAX_CUE_LENGTH = 10_000
 
 
 @dataclass(slots=True)
@@ -84,9 +90,10 @@ def _cues(source: str, webvtt: bool) -> list[_Cue]:
     cues: list[_Cue] = []
     in_cue, after_blank, may_be_name = False, True, False
     for number, (start, raw) in enumerate(zip(starts, raw_lines, strict=False), 1):
-        text = raw.strip()
+        text = raw.strip().lstrip("\ufeff")  # Files that were joined have byte order marks within.
         if timing := _TIMING.match(text):
-            if may_be_name:
+            # Between blank lines, the only line of a WebVTT cue is its text.
+            if may_be_name and not (webvtt and after_blank and len(cues[-1].lines) == 1):
                 cues[-1].lines.pop()
             cues.append(_Cue(_seconds(timing.groups("0")[:4]), _seconds(timing.groups("0")[4:])))
             in_cue, may_be_name = True, False
@@ -95,8 +102,14 @@ def _cues(source: str, webvtt: bool) -> list[_Cue]:
         elif webvtt and after_blank and _WEBVTT_BLOCK.match(text):
             in_cue = may_be_name = False
         elif text and in_cue:
-            cues[-1].lines.append(_Line(start + raw.index(text), text))
-            may_be_name = after_blank and bool(cues[-1].lines[1:]) if webvtt else text.isdigit()
+            lines = cues[-1].lines
+            lines.append(_Line(start + raw.index(text), text))
+            if len(lines) > MAX_CUE_LINES or lines[-1].end - lines[0].start > MAX_CUE_LENGTH:
+                raise InputError(
+                    f"the cue at line {number} has more than {MAX_CUE_LINES} lines or"
+                    f" {MAX_CUE_LENGTH:,} characters; divide it"
+                )
+            may_be_name = after_blank if webvtt else text.isdigit()
         elif text and not webvtt and not text.isdigit():
             raise InputError(f"line {number} comes before the first timing line: {text[:60]!r}")
         after_blank = not text
