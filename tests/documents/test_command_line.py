@@ -128,3 +128,13 @@ def test_ctrl_c_keeps_the_finished_lines_under_a_progress_bar(folder):
     assert b"0%|" in shown
     assert b"Traceback" not in shown
     assert {path.name for path in root.iterdir()} == {"a.txt", "b.txt.partial"}
+
+
+def test_the_output_is_neither_the_glossary_nor_standard_input(folder, monkeypatch, capsys):
+    path = folder({"a.txt": "dog,Hund\n"}) / "a.txt"
+    assert main([*T5, "Hello", "--glossary", "a.txt", "-o", "a.txt"]) == 2
+    with path.open() as file:
+        monkeypatch.setattr(sys, "stdin", file)
+        assert main([*T5, "-o", "a.txt"]) == 2
+    assert capsys.readouterr().err.count("is an input too") == 2
+    assert path.read_text() == "dog,Hund\n"

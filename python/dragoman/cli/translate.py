@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import argparse
 import json
+import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
-from io import BufferedIOBase, BytesIO, TextIOWrapper
+from contextlib import contextmanager, suppress
+from io import BufferedIOBase, BytesIO, TextIOWrapper, UnsupportedOperation
 from itertools import chain
 from pathlib import Path
 from typing import TextIO, cast
@@ -64,6 +65,8 @@ def run(arguments: argparse.Namespace) -> int:
         raise InputError("Give either a text or --input, not both.")
     if source and not source.exists():
         raise InputError(f"{source} does not exist.")
+    if output and output.is_file():
+        _check_is_not_read(output, arguments)
     is_folder = source is not None and source.is_dir()
     pairs = _folder_pairs(source, output, arguments.format) if is_folder else []
     options = cast("TranslateOptions", {name: getattr(arguments, name) for name in _PASSED_ON})
@@ -91,6 +94,16 @@ def run(arguments: argparse.Namespace) -> int:
         else:
             _translate_stream(translator, options, arguments)
     return 0
+
+
+def _check_is_not_read(output: Path, arguments: argparse.Namespace) -> None:
+    """Refuses an output that is the glossary, or the file behind standard input."""
+    read = [arguments.glossary.stat()] if arguments.glossary else []
+    if not arguments.text and not arguments.input:
+        with suppress(UnsupportedOperation):  # A stream in memory has no file.
+            read.append(os.fstat(sys.stdin.fileno()))
+    if any(os.path.samestat(output.stat(), each) for each in read):
+        raise InputError(f"{output} is an input too. Choose another output.")
 
 
 class _Reporter(files.Progress):
