@@ -28,3 +28,19 @@ fn assert_close(actual: &[f32], expected: &[f64], tolerance: f64, case: &str) {
         assert!(error <= tolerance, "{case}: element {index} is {actual}, not {expected}");
     }
 }
+
+/// A set that fails its trial is left out silently, and would then go untested here.
+#[test]
+fn every_detected_instruction_set_passes_its_trial() {
+    let detected = [
+        #[cfg(target_arch = "x86_64")]
+        ("avx512", is_x86_feature_detected!("avx512vnni")),
+        #[cfg(target_arch = "x86_64")]
+        ("avx2", is_x86_feature_detected!("avx2")),
+        #[cfg(target_arch = "aarch64")]
+        ("neon", std::arch::is_aarch64_feature_detected!("dotprod")),
+        ("portable", true),
+    ];
+    let available = dragoman_kernels::InstructionSet::available().iter().map(|set| set.name());
+    assert!(available.eq(detected.iter().filter(|set| set.1).map(|set| set.0)));
+}
