@@ -4,7 +4,7 @@ import re
 import pytest
 from dragoman.translation.sentences import cut, joint, split_sentences
 
-ALPHABET = [*'ab 語。.!?,;"(\n\r\t\u2028\u0301\xa0\0', "Dr. ", "The end. ", "🎉", "  "]
+ALPHABET = [*'ab 語。.!?,;"()*\n\r\t\u2028\u0301\xa0\0', "Dr. ", "The end. ", "🎉", "  "]
 
 
 def random_texts(count):
@@ -16,6 +16,7 @@ def random_texts(count):
     ("language", "sentences", "gap"),
     [
         ("en", ["Hi Tom.", "The ferry is late.", "Dr. Roy paid 3.50 for tea.", "Call me!"], " "),
+        ("en", ["**Hi there.**", "It is open.", "Go home.)", "Now."], " "),
         ("zh", ["下雨了。", "我们回家吧。"], ""),
         ("hi", ["बारिश हो रही है।", "घर चलो।"], " "),
         (None, ["no stop here", "nor here"], "\r\n\t"),

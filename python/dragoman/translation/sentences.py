@@ -7,6 +7,7 @@ from typing import TypeAlias
 Span: TypeAlias = tuple[int, int]
 
 _LINE = re.compile(r"[^\n\r\v\f\x1c-\x1e\x85\u2028\u2029]+")
+_CLOSERS = re.compile(r"(?<=\S)[*_~)\]]+(?!\S)")  # The splitter leaves these behind a full stop.
 _WIDE_STOPS = ("。", "！", "？")
 
 # Where a sentence may be cut, best first. A cut falls at the end of a match.
@@ -33,8 +34,10 @@ def split_sentences(text: str, language: str | None) -> list[Span]:
         for sentence in segment(language or "en", line[0])[:-1]:
             if (found := text.find(sentence, position, line.end())) >= 0:
                 position = found + len(sentence)
-                spans.append(_trim(text, start, position))
-                start = position
+                closers = _CLOSERS.match(text, position, line.end())
+                end = max(start, closers.end() if closers else position)
+                spans.append(_trim(text, start, end))
+                start = end
         spans.append(_trim(text, start, line.end()))
     return [(start, end) for start, end in spans if start < end]
 
