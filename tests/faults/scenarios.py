@@ -18,7 +18,7 @@ from contextlib import suppress
 from functools import partial
 
 import psutil
-from dragoman import ModelError, system_info
+from dragoman import ContextOverflowError, ModelError, system_info
 from faults.workloads import WORKLOADS
 
 
@@ -63,6 +63,18 @@ def exit_while_busy(load):
     threading.Thread(target=lambda: list(map(work.ask, range(10**6))), daemon=True).start()
     time.sleep(0.2)
     return stream
+
+
+def exit_while_tokenizing(load):
+    def refuse_forever():
+        while True:
+            with suppress(ContextOverflowError):
+                work.ask("many words " * 6500)
+
+    work = load()
+    for _ in range(3):
+        threading.Thread(target=refuse_forever, daemon=True).start()
+    time.sleep(0.2)
 
 
 def interrupt(load):

@@ -23,8 +23,9 @@ def test_a_forked_child_gives_the_result_of_its_parent(in_new_process):
     in_new_process(scenarios.fork)
 
 
-def test_the_interpreter_exits_cleanly_in_the_middle_of_calls(in_new_process):
-    in_new_process(scenarios.exit_while_busy)
+@pytest.mark.parametrize("scenario", [scenarios.exit_while_busy, scenarios.exit_while_tokenizing])
+def test_the_interpreter_exits_cleanly_in_the_middle_of_calls(scenario, in_new_process):
+    in_new_process(scenario)
 
 
 @posix_only
