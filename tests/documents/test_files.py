@@ -165,16 +165,3 @@ def test_a_file_in_the_place_of_the_journal_is_not_lost(translate, tmp_path):
     with pytest.raises(InputError, match="in the way"):
         translate("a.txt", b"Hello")
     assert (tmp_path / "out.partial").read_text() == "my notes"
-
-
-@pytest.mark.parametrize("name", ["a.txt", "a.html"])
-@pytest.mark.parametrize("text", ["The café is open.", "I don’t know."])
-def test_utf_8_with_a_stray_byte_is_not_taken_for_a_code_page(translate, tmp_path, name, text):
-    with pytest.raises(InputError, match=f"{name}: .*mix UTF-8 with other bytes"):
-        translate(name, text.encode() + b"\nIt\x92s late.\n")
-    assert [path.name for path in tmp_path.iterdir()] == [name]
-
-
-def test_a_named_code_page_is_trusted(translate, script):
-    script(late)
-    assert translate("a.txt", "`é` late".encode(), encoding="cp1252").decode() == "`Ã©` spät"

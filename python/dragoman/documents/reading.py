@@ -61,12 +61,6 @@ def read_lines(
     yield lines_of(rest + decoder.decode(b"", final=True))
 
 
-def _is_garbled(text: str) -> bool:
-    from ftfy.badness import is_bad
-
-    return is_bad(text)
-
-
 class _Decoder:
     def __init__(self, sample: bytes, encoding: str | None, language: str | None) -> None:
         import chardet
@@ -87,7 +81,6 @@ class _Decoder:
             self._decoder = codecs.getincrementaldecoder(self._encoding)()
         except LookupError:
             raise InputError(f"unknown encoding {encoding!r}") from None
-        self._is_guessed_code_page = not encoding and self._encoding not in _UNICODE
         self._line = 1
         self._started = False
 
@@ -101,11 +94,6 @@ class _Decoder:
             ) from None
         if "\0" in text:
             raise InputError("it holds NUL bytes; if the file is text, name its encoding")
-        if self._is_guessed_code_page and _is_garbled(text):
-            raise InputError(
-                f"it seems to mix UTF-8 with other bytes, and is garbled as {self._encoding}."
-                " Name its encoding: utf-8 gives the line of the first stray byte"
-            )
         self._line += text.count("\n")
         started, self._started = self._started, True
         return text if started else text.removeprefix("\ufeff")
