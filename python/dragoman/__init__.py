@@ -14,7 +14,6 @@ from dragoman.errors import (
     TranslationError,
 )
 from dragoman.reply import Delta, InvalidToolCall, Reply, ToolCall
-from dragoman.templates import ChatTemplate, Prompt
 from dragoman.translation.results import (
     Alternative,
     Score,
@@ -31,6 +30,7 @@ if TYPE_CHECKING:
     from dragoman.chat.session import ChatSession
     from dragoman.documents.files import FileTranslation, Progress
     from dragoman.system import system_info
+    from dragoman.templates import ChatTemplate, Prompt
     from dragoman.translation.conversion import convert
     from dragoman.translation.translator import Translator
 
@@ -38,8 +38,10 @@ if TYPE_CHECKING:
 _LAZY = {
     "ChatModel": "dragoman.chat.model",
     "ChatSession": "dragoman.chat.session",
+    "ChatTemplate": "dragoman.templates",
     "FileTranslation": "dragoman.documents.files",
     "Progress": "dragoman.documents.files",
+    "Prompt": "dragoman.templates",
     "Translator": "dragoman.translation.translator",
     "convert": "dragoman.translation.conversion",
     "system_info": "dragoman.system",
