@@ -1,6 +1,8 @@
 import json
 import lzma
 import random
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -273,6 +275,17 @@ def test_a_checkpoint_without_a_tokenizer_takes_ids(tmp_path):
         assert len(model.complete([1, 2], max_tokens=3, ignore_eos=True).tokens) == 3
         with pytest.raises(ModelError, match=r"tokenizer\.json"):
             model.complete("Hi")
+
+
+def test_a_completion_from_ids_loads_neither_tokenizer_nor_template(tmp_path):
+    code = (
+        "import sys, dragoman; model = dragoman.ChatModel(sys.argv[1]);"
+        "print(model.complete([1], max_tokens=2, logit_bias={97: 100}), *sys.modules)"
+    )
+    command = [sys.executable, "-c", code, write_gguf(tmp_path / "model.gguf")]
+    reply, *modules = subprocess.check_output(command, text=True).split()
+    assert reply == "aa"
+    assert {"tokenizers", "minijinja", "numpy"}.isdisjoint(modules)
 
 
 def test_bad_text_and_ids_are_refused(tiny):

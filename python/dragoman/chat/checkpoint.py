@@ -30,6 +30,7 @@ _TEMPLATE_BY_MARKUP = {
     "<|assistant|>": "phi3",
     "[INST]": "mistral",
 }
+_SMALL_VOCABULARY = 65_536
 _GGUF_TEMPLATE = "tokenizer.chat_template"
 _GGUF_ROLES = {"bos": "bos", "eos": "eos", "unknown": "unk", "padding": "pad"}
 _GGUF_SAMPLING = {
@@ -55,6 +56,15 @@ class Checkpoint:
             if self.files.metadata.get("tokenizer.ggml.tokens"):
                 return gguf_tokenizer(self.files.metadata)
             return self._json_tokenizer() if "tokenizer.json" in self.files else None
+
+    @property
+    def encoder_can_wait(self) -> bool:
+        """Whether compiling may be left to the first text, which a caller with ids never gives.
+
+        Only the library can tell whether a tokenizer.json is sound. And it briefly takes 0.5 kB
+        more for each token, which for a large vocabulary must not come on top of the weights.
+        """
+        return 0 < len(self.files.metadata.get("tokenizer.ggml.tokens", ())) <= _SMALL_VOCABULARY
 
     @cached_property
     def end_tokens(self) -> list[int]:

@@ -40,7 +40,9 @@ if TYPE_CHECKING:
 class ChatModel:
     """Weights, tokenizer and template. Calls from any threads and sessions are batched together."""
 
-    def __init__(self, model: ModelName, **options: Unpack[LoadOptions]) -> None:
+    def __init__(
+        self, model: ModelName, *, _for_text: bool = False, **options: Unpack[LoadOptions]
+    ) -> None:
         check_names(options, LoadOptions.__optional_keys__)
         load = pick(options, LoadOptions.__optional_keys__)
         files = locate(model)
@@ -55,8 +57,11 @@ class ChatModel:
         self._own_tokenizer = checkpoint.tokenizer
         self._defaults = {"end_tokens": checkpoint.end_tokens, **checkpoint.sampling}
         self._build_template = checkpoint.template_builder(load.pop("template", None))
-        path = files.path
-        del checkpoint, files  # Their copy of the vocabulary would add to the peak of memory.
+        path, compile_now = files.path, _for_text or not checkpoint.encoder_can_wait
+        # Memory that is taken and freed before the weights arrive adds nothing to the peak.
+        del checkpoint, files
+        if compile_now and self._own_tokenizer:
+            self._own_tokenizer.encoder.compile()
         self._core = _native.Model(path, **load)
         self._info = self._core.info
 

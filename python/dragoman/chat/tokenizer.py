@@ -4,19 +4,18 @@ from __future__ import annotations
 
 import json
 import re
-import secrets
 from bisect import bisect_right
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import groupby
 from operator import itemgetter
 from typing import Any
 
 from dragoman import _native
-from dragoman._tokenizers import compile_tokenizer
-from dragoman.errors import InputError
-
-Span = tuple[int, int]
+from dragoman.chat.encoder import Encoder
+from dragoman.templates.marks import Span
+from dragoman.templates.values import check_text
 
 # Gemma's vocabulary has HTML tags among its added tokens. They are ordinary text to the model.
 _HTML_TAG = re.compile(
@@ -40,11 +39,7 @@ class AddedToken:
 
 
 class Tokenizer:
-    """A model's tokenizer. Safe from any thread.
-
-    The library matches added tokens everywhere or nowhere, so they are matched here instead. It
-    sees a secret separator in their place, and treats the text around them as it always would.
-    """
+    """A model's tokenizer. It finds the added tokens, and leaves the rest to its `Encoder`."""
 
     def __init__(
         self,
@@ -82,18 +77,24 @@ class Tokenizer:
             control=[token.id for token in added if token.control],
             literal=[token.id for token in added if not token.control],
         )
+        self.encoder = Encoder(description, self.markup)
+        self._prefix, self._suffix = prefix, suffix
 
-        self._separator = secrets.token_hex(16)
-        self._separator_id = max(model["vocab"].values()) + 1
-        self._library = compile_tokenizer(json.dumps(self._without_markup(description)))
-        frame = self._library.encode(self._separator).ids
-        middle = frame.index(self._separator_id)
-        self.prefix = frame[:middle] if prefix is None else prefix
-        self.suffix = frame[middle + 1 :] if suffix is None else suffix
-        self.adds_space = self._bytes(self.encode("a")).startswith(b" ")
+    @cached_property
+    def prefix(self) -> list[int]:
+        return self.encoder.frame()[0] if self._prefix is None else self._prefix
+
+    @cached_property
+    def suffix(self) -> list[int]:
+        return self.encoder.frame()[1] if self._suffix is None else self._suffix
+
+    @cached_property
+    def adds_space(self) -> bool:
+        return self._bytes(self.encode("a")).startswith(b" ")
 
     def encode(self, text: str, plain: Sequence[Span] = ()) -> list[int]:
         """Tokenizes. Markup that overlaps one of the sorted spans `plain` stays ordinary text."""
+        check_text(text, "the text")
         stretches, added, position, strip = [], [], 0, False
         for match in self._find_added(text, plain):
             token = self._added[match[0]]
@@ -103,16 +104,7 @@ class Tokenizer:
             added.append(token.id)
             position, strip = match.end(), token.rstrip
         stretches.append(text[position:].lstrip() if strip else text[position:])
-
-        try:
-            text.encode()
-        except UnicodeEncodeError as error:
-            raise InputError(
-                f"The text holds the lone surrogate {text[error.start]!r}. Decode it properly."
-            ) from error
-        ids = self._library.encode(self._separator.join(stretches), add_special_tokens=False).ids
-        separator, replacements = self._separator_id, iter(added)
-        return [next(replacements) if id == separator else id for id in ids]
+        return self.encoder.encode(stretches, added)
 
     def with_start(self, ids: list[int]) -> list[int]:
         """Adds the start token, if the model has one and it is not there yet."""
@@ -132,32 +124,6 @@ class Tokenizer:
             overlaps = following < len(plain) and plain[following][0] < match.end()
             if not (overlaps and match[0] in self.markup):
                 yield match
-
-    def _without_markup(self, description: dict[str, Any]) -> dict[str, Any]:
-        """A description with the separator as its only added token, and no way to reach markup."""
-        model = description["model"]
-        vocab = model["vocab"]
-        if reachable := (self.markup.keys() & vocab.keys()) - {model.get("unk_token")}:
-            # Renaming them keeps the ids dense, which the library wants.
-            for number, text in enumerate(reachable):
-                vocab[f"{self._separator}{number}"] = vocab.pop(text)
-            model["merges"] = [
-                merge for merge in model.get("merges", ()) if reachable.isdisjoint(_pieces(merge))
-            ]
-        vocab[self._separator] = self._separator_id
-        separator = {"id": self._separator_id, "content": self._separator, "special": True}
-        flags = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized"), False)
-        return description | {
-            "added_tokens": [separator | flags],
-            "truncation": None,
-            "padding": None,
-        }
-
-
-def _pieces(merge: str | Sequence[str]) -> tuple[str, ...]:
-    """The two pieces that a merge joins, and the one that it makes."""
-    pair = merge.split(" ") if isinstance(merge, str) else merge
-    return (*pair, "".join(pair))
 
 
 def _longest_of(words: list[str]) -> str:

@@ -12,7 +12,7 @@ from dragoman.reply import Delta, FinishReason, InvalidToolCall, Reply, ToolCall
 from dragoman.templates.messages import CALL_ID_LENGTH, call_id
 from dragoman.templates.schemas import Schema
 from dragoman.templates.tools import Toolbox
-from dragoman.templates.values import json_object, plain
+from dragoman.templates.values import check_text, json_object
 
 if TYPE_CHECKING:
     from dragoman import _native
@@ -78,7 +78,7 @@ class ReplyParser:
             raise InputError("this parser has finished; make a new one for the next reply")
         if not isinstance(chunk, str):
             raise InputError(f"a reply must be a string, not a {type(chunk).__name__}")
-        self._chunks.append(plain(chunk, "the reply"))
+        self._chunks.append(check_text(chunk, "the reply"))
         if self._native is not None:
             return self._native.feed(chunk)
         return [{"kind": "content", "text": chunk, "index": 0, "id": ""}] if chunk else []

@@ -15,17 +15,21 @@ def to_json(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
+def check_text(text: str, what: str) -> str:
+    if not text.isascii():
+        try:
+            text.encode()
+        except UnicodeEncodeError:
+            raise InputError(f"{what} holds a lone surrogate, which is not text") from None
+    return text
+
+
 def plain(value: Any, what: str, depth: int = 0) -> Any:
     """A copy of `value` made of JSON's types alone. Errors call it `what`."""
     if depth > MAX_DEPTH:
         raise InputError(f"{what} is nested more than {MAX_DEPTH} levels deep")
     if isinstance(value, str):
-        if not value.isascii():
-            try:
-                value.encode()
-            except UnicodeEncodeError:
-                raise InputError(f"{what} holds a lone surrogate, which is not text") from None
-        return value
+        return check_text(value, what)
     if value is None or isinstance(value, int | float):
         return value
     if isinstance(value, Mapping):
