@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from dragoman import _native
 from dragoman._hub import ModelName, locate
+from dragoman._options import check_names, pick
 from dragoman._streams import AsyncStream, Cancellation, Stream, run_async
 from dragoman.chat import trimming
 from dragoman.chat.checkpoint import END_OF_TURN, Checkpoint
@@ -19,10 +20,8 @@ from dragoman.chat.options import (
     LoadOptions,
     Pooling,
     SamplingOptions,
-    check_names,
     decoding,
     find_adapters,
-    pick,
 )
 from dragoman.errors import ContextOverflowError, InputError, ModelError
 from dragoman.templates import ChatTemplate, OutputOptions, Prompt, PromptOptions

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import difflib
 import os
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypedDict, cast
 
 from dragoman._hub import ModelName, locate
+from dragoman._options import pick
 from dragoman.errors import InputError
 from dragoman.templates import ChatTemplate, OutputOptions, PromptOptions
 
@@ -76,19 +76,6 @@ class SessionOptions(LoadOptions, ChatOptions, total=False):
 
 
 _IMPLY_SAMPLING = ("top_k", "top_p", "min_p", "typical_p", "mirostat_tau")
-
-
-def check_names(options: Mapping[str, object], known: Collection[str]) -> None:
-    for name in options:
-        if name not in known:
-            close = difflib.get_close_matches(name, known, n=1)
-            advice = f"Did you mean {close[0]!r}?" if close else f"Use: {', '.join(sorted(known))}."
-            raise InputError(f"There is no option {name!r} here. {advice}")
-
-
-def pick(options: Mapping[str, Any], names: Collection[str]) -> dict[str, Any]:
-    """Those of the named options that are set."""
-    return {name: value for name, value in options.items() if name in names and value is not None}
 
 
 def find_adapters(adapters: Adapters) -> list[tuple[str, float]]:

@@ -11,10 +11,11 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from dragoman._hub import ModelName
+from dragoman._options import check_names, pick
 from dragoman._streams import AsyncStream, Cancellation, Stream, run_async
 from dragoman.chat.history import History
 from dragoman.chat.model import ChatModel
-from dragoman.chat.options import ChatOptions, LoadOptions, SessionOptions, check_names, pick
+from dragoman.chat.options import ChatOptions, LoadOptions, SessionOptions
 from dragoman.errors import InputError, ToolLoopError
 from dragoman.templates import Toolbox
 

@@ -9,7 +9,8 @@ from io import BufferedIOBase, TextIOWrapper
 from pathlib import Path
 from typing import cast
 
-from dragoman.chat.options import SessionOptions, pick
+from dragoman._options import pick
+from dragoman.chat.options import SessionOptions
 from dragoman.chat.session import ChatSession
 from dragoman.cli import add_load_options
 from dragoman.documents.reading import read_lines

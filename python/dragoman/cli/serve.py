@@ -14,7 +14,8 @@ from typing import TYPE_CHECKING
 
 from dragoman import ChatModel, Translator, _native
 from dragoman._hub import locate
-from dragoman.chat.options import LoadOptions, pick
+from dragoman._options import pick
+from dragoman.chat.options import LoadOptions
 from dragoman.cli import add_load_options
 from dragoman.errors import DragomanError, InputError
 

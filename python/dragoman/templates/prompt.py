@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
-from dragoman.errors import InputError
+from dragoman._options import check_names
 from dragoman.templates.grammars import Output, OutputOptions
 from dragoman.templates.marks import Span
 from dragoman.templates.parser import Expectation, ReplyParser
@@ -56,7 +56,7 @@ class Prompt:
     @classmethod
     def from_text(cls, text: str, **options: Unpack[OutputOptions]) -> Prompt:
         """A prompt without a template. Control tokens count in it, and all the reply is content."""
-        check_keywords(options, OutputOptions.__optional_keys__)
+        check_names(options, OutputOptions.__optional_keys__)
         output = Output.of(options)
         grammar = output.grammar
         if output.schema:
@@ -91,10 +91,3 @@ class Prompt:
 def own_ending(text: str, spans: tuple[Span, ...]) -> str:
     """What follows the last of callers' text. Only that can leave a reasoning block open."""
     return text[spans[-1][1] :] if spans else text
-
-
-def check_keywords(options: Mapping[str, Any], known: Collection[str]) -> None:
-    if unknown := options.keys() - known:
-        raise InputError(
-            f"there is no option {min(unknown)!r}; there are {', '.join(sorted(known))}"
-        )

@@ -7,6 +7,7 @@ from datetime import datetime
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
+from dragoman._options import check_names
 from dragoman.errors import InputError, TemplateError
 from dragoman.reply import Message, Reply
 from dragoman.templates import builtin, quirks
@@ -16,7 +17,7 @@ from dragoman.templates.messages import calls_in, copy, normalize
 from dragoman.templates.parser import Expectation, ReplyParser
 from dragoman.templates.polyfills import Rendering, selected
 from dragoman.templates.probes import Capabilities
-from dragoman.templates.prompt import Prompt, PromptOptions, check_keywords, own_ending
+from dragoman.templates.prompt import Prompt, PromptOptions, own_ending
 from dragoman.templates.schemas import Schema
 from dragoman.templates.tools import Toolbox, Tools
 from dragoman.templates.values import plain
@@ -94,7 +95,7 @@ class ChatTemplate:
         **options: Any,
     ) -> Prompt:
         """The prompt for the model's next turn. `PromptOptions` lists the options."""
-        check_keywords(options, PromptOptions.__optional_keys__)
+        check_names(options, PromptOptions.__optional_keys__)
         request = cast(PromptOptions, {"schema": schema, **options})
         output, budget = Output.of(request), _budget(request)
         offered, allowed, required = _choose(Toolbox(tools), tool_choice)
