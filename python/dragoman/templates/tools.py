@@ -21,7 +21,6 @@ Tool: TypeAlias = Mapping[str, Any] | Callable[..., Any]
 Tools: TypeAlias = Iterable[Tool]
 
 _NAME = re.compile(r"[\w.:/-]+")
-_OPENING_KEYWORDS = {"additionalProperties", "patternProperties", "allOf", "anyOf", "oneOf", "$ref"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,8 +70,7 @@ class Toolbox:
     def signatures(self) -> list[_native.Tool]:
         """The tools for grammars and parsers."""
         return [
-            {"name": name, "parameters": _closed(entry.schema.json)}
-            for name, entry in self._entries.items()
+            {"name": name, "parameters": entry.schema.json} for name, entry in self._entries.items()
         ]
 
     def mismatch(self, name: str, arguments: Mapping[str, Any]) -> str | None:
@@ -80,9 +78,6 @@ class Toolbox:
         if name not in self._entries:
             return f"there is no tool named {name!r}"
         return self._entries[name].schema.mismatch(arguments)
-
-    def can_execute(self, name: str) -> bool:
-        return name in self._entries and callable(self._entries[name].given)
 
     def execute(self, call: ToolCall) -> str:
         """Runs a call. Its result, or the exception it raised, comes back as text for the model."""
@@ -105,14 +100,15 @@ class Toolbox:
     def _start(self, call: ToolCall) -> Any:
         if not isinstance(call, ToolCall):
             raise InputError(f"only a ToolCall can be executed, not a {type(call).__name__}")
-        if not self.can_execute(call.name):
+        entry = self._entries.get(call.name)
+        if entry is None or not callable(entry.given):
             raise InputError(
                 f"the tool {call.name!r} is not a Python function; "
                 "run it yourself and add its result to the chat"
             )
         try:
             # Reading a function's schema converts the arguments to their types and calls it.
-            return self._entries[call.name].schema.read(to_json(call.arguments))
+            return entry.schema.read(to_json(call.arguments))
         except Exception as error:
             return error
 
@@ -192,14 +188,3 @@ def _unbound(partial: functools.partial[Any]) -> Callable[..., Any]:
     vars(function)["__signature__"] = inspect.Signature(list(left.values()))
     function.__annotations__ = hints
     return function
-
-
-def _closed(parameters: dict[str, Any]) -> dict[str, Any]:
-    """JSON Schema allows undeclared keys by default, but a model should not invent arguments."""
-    required = parameters.get("required", [])
-    declared = isinstance(required, list) and all(
-        str(name) in parameters["properties"] for name in required
-    )
-    if not declared or not _OPENING_KEYWORDS.isdisjoint(parameters):
-        return parameters
-    return parameters | {"additionalProperties": False}
