@@ -115,6 +115,25 @@ def test_an_invalid_call_is_never_run():
     assert runs == []
 
 
+@pytest.mark.parametrize("number", ["4e999", "-4e999", "9" * 400], ids=lambda text: text[:6])
+def test_a_number_that_no_float_holds_is_reported(number):
+    def scale(factor: float):
+        pass
+
+    def call(number):
+        text = f'{{"tool_call": {{"name": "scale", "arguments": {{"factor": {number}}}}}}}'
+        return ChatTemplate().parse(text, [scale])
+
+    assert call("1e308").tool_calls[0].arguments == {"factor": 1e308}
+    reply = call(number)
+    assert not reply.tool_calls
+    assert "out of range" in reply.invalid_tool_calls[0].reason
+    for schema in (list[float], {"type": "array"}):
+        reply = ChatTemplate().parse(f"[{number}]", schema=schema)
+        assert reply.parsed is None
+        assert "out of range" in reply.parse_error
+
+
 def test_a_dict_cannot_be_run():
     with pytest.raises(InputError, match="not a Python function"):
         run(CLOCK)

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterator, Mapping
 from functools import cache, cached_property, lru_cache
 from typing import TYPE_CHECKING, Any
 
 from dragoman.errors import GrammarError
-from dragoman.templates.values import plain
+from dragoman.templates.values import from_json, plain
 
 if TYPE_CHECKING:
     from pydantic import TypeAdapter
@@ -39,9 +38,9 @@ class Schema:
 
     def read(self, text: str) -> Any:
         """The value of a JSON text, as the schema's Python type. Raises `ValueError`."""
+        value = from_json(text)
         if self.adapter:
             return self.adapter.validate_json(text)
-        value = json.loads(text)
         if reason := self.mismatch(value):
             raise ValueError(reason)
         return value

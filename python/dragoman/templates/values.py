@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -13,6 +14,23 @@ MAX_DEPTH = 64
 
 def to_json(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False)
+
+
+def from_json(text: str) -> Any:
+    """Raises `ValueError` also for a number that would become infinite or NaN as a float."""
+    return json.loads(
+        text,
+        parse_int=lambda number: int(_finite(number)),
+        parse_float=lambda number: float(_finite(number)),
+        parse_constant=_finite,
+    )
+
+
+def _finite(number: str) -> str:
+    if not math.isfinite(float(number)):
+        shown = number if len(number) <= 30 else f"{number[:30]}..."
+        raise ValueError(f"the number {shown} is out of range")
+    return number
 
 
 def check_text(text: str, what: str) -> str:
@@ -44,7 +62,7 @@ def plain(value: Any, what: str, depth: int = 0) -> Any:
 def json_object(text: str, what: str) -> dict[str, Any]:
     """Reads the arguments of a call."""
     try:
-        value = json.loads(text)
+        value = from_json(text)
     except (ValueError, RecursionError) as error:
         raise InputError(f"{what} is not valid JSON: {error}") from None
     if not isinstance(value, dict):
