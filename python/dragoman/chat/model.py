@@ -45,7 +45,7 @@ class ChatModel:
         check_names(options, LoadOptions.__optional_keys__)
         load = pick(options, LoadOptions.__optional_keys__)
         files = locate(model)
-        if _native.inspect(files.path)["has_encoder"]:
+        if files.translates:
             raise ModelError(f"{files.name} is a translation model. Open it with Translator.")
         self.name = files.name
         self._recipe = partial(type(self), model, **load)

@@ -60,7 +60,7 @@ def run(arguments: argparse.Namespace) -> int:
     if min(arguments.prompt_tokens, arguments.new_tokens) < 1:
         raise InputError("--prompt-tokens and --new-tokens must be 1 or more.")
     # This downloads the model if need be, which is no part of its time to load.
-    translates = _native.inspect(locate(arguments.model).path)["has_encoder"]
+    translates = locate(arguments.model).translates
     figures = _translation(arguments) if translates else _chat(arguments)
     if arguments.json:
         print(json.dumps(dict(figures), indent=2))

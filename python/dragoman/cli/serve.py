@@ -12,7 +12,7 @@ from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from dragoman import ChatModel, Translator, _native
+from dragoman import ChatModel, Translator
 from dragoman._hub import locate
 from dragoman._options import pick
 from dragoman.chat.options import LoadOptions
@@ -101,7 +101,7 @@ def _load(
     for given in arguments.models:
         is_labelled = "=" in given and not Path(given).exists()
         label, model = given.split("=", 1) if is_labelled else ("", given)
-        if _native.inspect(locate(model).path)["has_encoder"]:
+        if locate(model).translates:
             source, colon, target = label.partition(":")
             if label and not colon:
                 raise InputError(f"{model} translates, so its label is two languages, as in en:de.")

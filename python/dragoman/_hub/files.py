@@ -1,0 +1,120 @@
+"""The files beside a model's weights, in its folder or embedded in its GGUF file."""
+
+from __future__ import annotations
+
+import gzip
+import json
+import zlib
+from collections.abc import Collection
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from dragoman import _native
+from dragoman.errors import ModelError
+
+_EMBEDDED = "dragoman.file."
+TOKENIZER_FILES = (
+    *("tokenizer.json", "tokenizer.model", "spiece.model", "sentencepiece.bpe.model"),
+    *("*.spm", "*.spm.gz", "vocab.json", "target_vocab.json", "merges.txt"),
+    *("model.SRC", "model.TGT", "dict.SRC.json", "dict.TGT.json"),
+)
+SIDE_FILES = (
+    *TOKENIZER_FILES,
+    *("config.json", "generation_config.json", "adapter_config.json", "tokenizer_config.json"),
+    *("special_tokens_map.json", "added_tokens.json", "chat_template.jinja", "chat_template.json"),
+    *("additional_chat_templates/*.jinja", "lex.*.bin", "lex.*.bin.gz"),
+)
+
+
+@dataclass(frozen=True)
+class ModelFiles:
+    """A model on this machine."""
+
+    name: str
+    """As the caller gave it, for messages."""
+    path: Path
+    """What the core opens: a checkpoint's folder, a GGUF file or a Marian binary."""
+
+    @cached_property
+    def is_gguf(self) -> bool:
+        if self.path.is_dir():
+            return False
+        with self.path.open("rb") as file:
+            return self.path.suffix.lower() == ".gguf" or file.read(4) == b"GGUF"
+
+    @cached_property
+    def metadata(self) -> dict[str, Any]:
+        """A GGUF file's metadata; empty for other formats."""
+        return _native.gguf_metadata(self.path) if self.is_gguf else {}
+
+    @cached_property
+    def translates(self) -> bool:
+        """Whether it is a translation model rather than a chat model."""
+        return _native.inspect(self.path)["has_encoder"]
+
+    @property
+    def folder(self) -> Path:
+        return self.path if self.path.is_dir() else self.path.parent
+
+    @cached_property
+    def names(self) -> list[str]:
+        """The side files. A GGUF file has only those that it embeds."""
+        if self.is_gguf:
+            keys = (key for key in self.metadata if key.startswith(_EMBEDDED))
+            return sorted(key.removeprefix(_EMBEDDED) for key in keys)
+        return matching(list_folder(self.folder), SIDE_FILES)
+
+    def find(self, pattern: str) -> list[str]:
+        """The side files that match a shell pattern."""
+        return matching(self.names, [pattern])
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.names
+
+    def read(self, name: str) -> bytes:
+        """A side file, unpacked if its name ends in .gz."""
+        if name not in self:
+            raise ModelError(f"{self.name} lacks {name}. Get that file from the model's publisher.")
+        try:
+            data: bytes = (
+                self.metadata[_EMBEDDED + name]
+                if self.is_gguf
+                else (self.folder / name).read_bytes()
+            )
+            if data.startswith(b"version https://git-lfs"):
+                raise self.damaged(name, "it is a Git LFS pointer; run `git lfs pull`")
+            return gzip.decompress(data) if name.endswith(".gz") else data
+        except (OSError, EOFError, zlib.error) as error:
+            raise self.damaged(name, error) from error
+
+    def json(self, name: str, *, required: bool = False) -> dict[str, Any]:
+        """A side file that holds a JSON object. One that is absent is empty, unless required."""
+        if not required and name not in self:
+            return {}
+        try:
+            value = json.loads(self.read(name))
+        except (ValueError, RecursionError) as error:
+            raise self.damaged(name, error) from error
+        if not isinstance(value, dict):
+            raise self.damaged(name, "it is not a JSON object")
+        return value
+
+    def damaged(self, name: str, cause: object) -> ModelError:
+        return ModelError(f"Cannot use {name} of {self.name}: {cause}. Download the file again.")
+
+
+def list_folder(folder: Path) -> list[str]:
+    # One level down is where publishers put split GGUF files and extra templates.
+    paths = (*folder.glob("*"), *folder.glob("[!.]*/*"))
+    return [path.relative_to(folder).as_posix() for path in paths if path.is_file()]
+
+
+def matching(names: Collection[str], patterns: Collection[str]) -> list[str]:
+    return sorted(
+        name
+        for name in names
+        if any(fnmatchcase(name, each) and name.count("/") == each.count("/") for each in patterns)
+    )
