@@ -179,8 +179,9 @@ class ChatModel:
     def _tokenizer(self) -> Tokenizer:
         if self._own_tokenizer is None:
             raise ModelError(
-                f"{self.name} has no tokenizer, so it takes only token ids. Get its tokenizer.json "
-                "from the model's publisher."
+                f"{self.name} has no tokenizer.json or GGUF vocabulary, so it takes only token "
+                "ids. To make tokenizer.json from tokenizer.model, or vocab.json and merges.txt, "
+                "run transformers' AutoTokenizer.from_pretrained(folder).save_pretrained(folder)."
             )
         return self._own_tokenizer
 
