@@ -21,6 +21,30 @@ def test_terminal_colours_stay_around_their_words(bergamot):
     assert result.text == "\x1b[31mErro:\x1b[0m a porta está fechada.\a"
 
 
+@pytest.mark.parametrize("signs", ["*", "**", "***", "_", "**_", "~~"])
+def test_emphasis_stays_tight_around_its_word(bergamot, signs):
+    result = bergamot.translate(f"It is {signs}very{signs[::-1]} good.", strict=True)
+    plain = bergamot.translate("It is very good.").text
+    assert result.text == plain.replace("muito", f"{signs}muito{signs[::-1]}") != plain
+
+
+@pytest.mark.parametrize(
+    ("text", "read"),
+    [
+        ("A **very *good*** dog.", ["A very good dog."]),
+        ('*Go home. Stay there.* Is it *"far"*?', ["Go home.", "Stay there.", 'Is it "far"?']),
+        ("Open _the read_me file_ now.", ["Open the read_me file now."]),
+        ("Compute 2*3*4 and a * b * c.", None),
+        ("Pass *args and **kwargs to __init__ here.", None),
+        ("Prices* and terms* apply to ____ only.", None),
+    ],
+)
+def test_only_paired_signs_are_emphasis(t5_small, script, text, read):
+    seen = script(lambda sentence: sentence)
+    assert t5_small.translate(text).text == text
+    assert seen[: len(read or [text])] == (read or [text])
+
+
 def test_the_words_between_emoji_reach_the_model(t5_small, script):
     seen = script(lambda _: "Ja")
     t5_small.translate("We won 🎉 See you at 8 👩🏽‍🚀 Bring 🎂 cake 🇮🇳")

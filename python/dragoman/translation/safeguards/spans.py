@@ -65,7 +65,7 @@ _PATTERNS = {
       | (?<![\w./-])[\w-]++(?:[./][\w-]++)*                                    # files and hosts
         \.[a-z][a-z\d]{1,3}\b(?!\()(?:/[\w/?=&%\#-]*+(?:\.\w+)?)?
       | (?<![\w.])\w++(?:\.\w++)*+\(\)                                         # calls
-      | \b_*+[A-Za-z\d]++_++[A-Za-z\d]\w*+                                     # snake_case
+      | \b_*+[A-Za-z\d]++_++[A-Za-z\d]\w*+ | \b__[a-z]++__\b                   # snake_case
       | (?<![\w-])--[a-z][\w-]++ | (?<![\w&])[@\#][A-Za-z_]\w++                # --flag, @handle
       | \b(?=(?:[A-Za-z]*+\d){4})(?=\w*[A-Za-z]\d|\d++[A-Z]{2})[A-Za-z\d]{6,}+ # NL0033300071
     )(?![\p{Latin}\d])""",
@@ -77,9 +77,17 @@ _PATTERNS = {
 _PROTECTED = regex.compile(
     "|".join(f"(?P<is_{kind}>{pattern})" for kind, pattern in _PATTERNS.items()), regex.VERBOSE
 )
+_EMPHASIS_SIGN = re.compile(r"[*_]|~~")
+_EMPHASIS = regex.compile(
+    r"""(?<![*_~])(?:
+        (?P<opens>(?<!\w)(?&signs)(?=\w) | (?<!\S)(?&signs)(?=\S))
+      | (?<=\S)(?P<signs>(?:[*_]|~~){1,4}+(?![*_~]))(?!\w)
+    )""",
+    regex.VERBOSE,
+)
 # Every match above holds one of these. Most sentences hold none, and this search is far quicker.
 _CLUE = re.compile(
-    r"[\0-\x08\x0e-\x1b\x7f{%$<@&_/\\`#\[:(.\d²³¹¼-¾‼⁉⁰-⯿〰〽㊗㊙\U0001f000-\U0001faff-]"
+    r"[\0-\x08\x0e-\x1b\x7f{%$<@&*_~/\\`#\[:(.\d²³¹¼-¾‼⁉⁰-⯿〰〽㊗㊙\U0001f000-\U0001faff-]"
     r"(?:(?<![:(.\d-])|(?<=[:.])[a-z]|(?<=\()\)|(?<=--)[a-z]|(?<=\d)[A-Z]|(?<=[A-Za-z]\d))"
 )
 _POSITIONAL = re.compile(r"%(?![(<{%]|L?\d+$|\d+\$|\w+%)|\{[:!}]")
@@ -92,7 +100,7 @@ _EMPTY_ELEMENTS = {"br": Role.BREAK, "hr": Role.BREAK, "img": Role.POINT, "wbr":
 
 
 def find(text: str) -> list[Mark]:
-    """Placeholders, tags, addresses, names from code, control codes and emoji."""
+    """Placeholders, tags, emphasis, addresses, names from code, control codes and emoji."""
     if not _CLUE.search(text):
         return []
     marks = []
@@ -110,7 +118,19 @@ def find(text: str) -> list[Mark]:
             readable = match["is_name"] is not None
             tag = Protected(Role.WORD, found, sample=sample, readable=readable, ordered=ordered)
         marks.append(Mark(*match.span(), tag))
-    return marks
+    return _with_emphasis(text, marks) if _EMPHASIS_SIGN.search(text) else marks
+
+
+def _with_emphasis(text: str, marks: list[Mark]) -> list[Mark]:
+    """Adds a tag for each sign of `*this*` or `__that__`. A sign with no partner stays text."""
+    signs = [
+        Mark(*sign.span(), Protected(Role.OPEN if run["opens"] else Role.CLOSE, sign[0], sign[0]))
+        for run in _EMPHASIS.finditer(text)
+        for sign in _EMPHASIS_SIGN.finditer(text, *run.span())
+    ]
+    together = without_overlaps([*marks, *signs], len(text))
+    unpaired = {sign.tag for sign in signs} - partners(together).keys()
+    return [mark for mark in together if mark.tag not in unpaired]
 
 
 def without_overlaps(marks: Iterable[Mark], length: int) -> list[Mark]:
