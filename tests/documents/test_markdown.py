@@ -20,6 +20,10 @@ def shape(text):
     return walk(SyntaxTreeNode(PARSER.parse(text)))
 
 
+def dogs(sentence):
+    return sentence.replace("dog", "Hund")
+
+
 def test_a_readme_parses_to_the_same_tree(published, sample):
     text = sample("readme.md")
     result = published.translate(text, format="markdown").text
@@ -77,6 +81,53 @@ def test_nesting_past_the_limit_is_refused(t5_small):
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
 def test_toml_front_matter_is_kept(t5_small, script, newline):
-    script(lambda sentence: sentence.replace("dog", "Hund"))
+    script(dogs)
     text = '+++\ntitle = "A dog"\n\ndraft = false\n+++\nThe dog.\n'.replace("\n", newline)
     assert t5_small.translate(text, format="markdown").text == text.replace("The dog", "The Hund")
+
+
+@pytest.mark.parametrize(
+    "link", ["[[My dog]]", "[[dog house#Top|the dog]]", "![[dog park.png]]", "[[a *dog* b]]"]
+)
+def test_a_wiki_link_is_kept(t5_small, script, link):
+    script(dogs)
+    result = t5_small.translate(f"The dog is in {link} now.", format="markdown")
+    assert result.text == f"The Hund is in {link} now."
+
+
+def test_brackets_in_the_label_of_a_link_leave_it_a_link(t5_small, script):
+    script(dogs)
+    text = "A dog [[1]](dog) and [a dog in [[Page]] here](dog)."
+    result = t5_small.translate(text, format="markdown").text
+    assert shape(result) == shape(text)
+    assert result.count("Hund") == 2
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+@pytest.mark.parametrize(
+    "code",
+    [
+        "import dog from './a dog'\nimport * as cat from \"dog\";",
+        "import {\n  cat,\n  dog,\n} from 'pets'",
+        "import 'a dog'",
+        "export const title = 'A dog'",
+        "export default dog",
+        "export function Pet() {\n  const a = 1\n\n  return <p>A dog</p>\n\n}",
+    ],
+)
+def test_mdx_statements_are_kept(t5_small, script, code, newline):
+    script(dogs)
+    layout = "{0}\n\nimport a {1} from Peru\n\n{0}\n\nexport default {1} food\n"
+    text, expected = (layout.format(code, word).replace("\n", newline) for word in ("dog", "Hund"))
+    assert t5_small.translate(text, format="markdown").text == expected
+
+
+def test_images_nest_up_to_a_limit(t5_small, script):
+    def nested(depth, word="dog"):
+        return "![" * depth + f"A {word}" + "](a.png)" * depth
+
+    script(dogs)
+    assert t5_small.translate(nested(3) * 5, format="markdown").text == nested(3, "Hund") * 5
+    for depth in (4, 90, 5000):
+        with pytest.raises(InputError, match="images more than 3 levels"):
+            t5_small.translate(nested(depth), format="markdown")

@@ -1,30 +1,19 @@
-"""Markdown: CommonMark with tables, strikethrough, footnotes, math and front matter.
-
-Only the text of paragraphs, headings and cells is replaced. All else is copied from the source.
-"""
+"""Markdown. Only the text of paragraphs, headings and cells is replaced; all else is copied."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
-from functools import cache, partial
 from itertools import accumulate
 
-from markdown_it import MarkdownIt, rules_inline
-from markdown_it.parser_inline import RuleFuncInlineType
-from markdown_it.rules_inline import StateInline
 from markdown_it.token import Token
 from markdown_it.utils import EnvType
-from mdit_py_plugins.dollarmath import dollarmath_plugin
-from mdit_py_plugins.footnote import footnote_plugin
-from mdit_py_plugins.front_matter import front_matter_plugin
 
 from dragoman.documents import html
 from dragoman.documents.document import Document, Joined, escaping, lines_of, splice
+from dragoman.documents.markdown_dialect import MAX_NESTING, PARSER
 from dragoman.errors import InputError
 from dragoman.translation.markup import Piece, Role, Tag, text_of
-
-MAX_NESTING = 100
 
 # Task boxes, alerts and the directives of site generators, which CommonMark takes for text.
 _LEADING_SYNTAX = re.compile(r"\[[ xX]\]\s+|\[![A-Za-z]+\]\s*|(?::::|!!!|\?\?\?)[^\n]*\s*")
@@ -32,36 +21,7 @@ _TRAILING_SYNTAX = re.compile(r"(?:\n:::+| \{[#:.][^{}\n]*\})$")
 _BLOCK_START = re.compile(r"^(\d+(?=[.)](?:\s|$))|(?=(?:[-+*]|#+)(?:\s|$)|>|[-=]+$|~~~|```))")
 _INLINE_SYNTAX = re.compile(r"[\\`*\[\]<~$]|&(?=#?\w+;)|(?<![^\W_])_|_(?![^\W_])|!$")
 _TOML_FRONT_MATTER = re.compile(r"\+\+\+[ \t]*\r?\n.*?^\+\+\+[ \t]*\r?$", re.DOTALL | re.MULTILINE)
-_EMPHASIS = ("em", "strong", "s")
-
-
-@cache
-def _parser() -> MarkdownIt:
-    parser = MarkdownIt("commonmark", {"maxNesting": MAX_NESTING})
-    parser.enable(["table", "strikethrough"]).use(front_matter_plugin)
-    parser.use(footnote_plugin, inline=False, move_to_end=False, always_match_refs=True)
-    parser.use(dollarmath_plugin, allow_space=False, allow_digits=False, double_inline=True)
-    for name in ("autolink", "backticks", "image", "link"):
-        rule = getattr(rules_inline, "backtick" if name == "backticks" else name)
-        parser.inline.ruler.at(name, partial(_record_spelling, rule))
-    return parser
-
-
-def _record_spelling(rule: RuleFuncInlineType, state: StateInline, silent: bool) -> bool:
-    """Runs a rule, and notes on its last token the source text, which the parser forgets."""
-    start, count = state.pos, len(state.tokens)
-    matched = rule(state, silent)
-    if matched and len(state.tokens) > count:
-        token = state.tokens[-1]
-        token.meta["raw"] = state.src[start : state.pos]
-        if rule in (rules_inline.link, rules_inline.image):
-            bracket = state.src.index("[", start)
-            label_end = state.md.helpers.parseLinkLabel(state, bracket)
-            tail = state.src[label_end : state.pos]
-            # A label that is also the name of its reference stays, as the name.
-            short = tail in ("]", "][]")
-            token.meta["tail"] = f"]{state.src[bracket : label_end + 1]}" if short else tail
-    return matched
+_EMPHASIS = ("md:em", "md:strong", "md:s")
 
 
 def read(source: str, document: Document) -> Joined:
@@ -80,7 +40,7 @@ class _Reader:
 
     def replacements(self) -> Iterator[tuple[int, int, object]]:
         position, block = 0, ""
-        for token in _parser().parse(self._source, self._references):
+        for token in PARSER.parse(self._source, self._references):
             if token.level >= MAX_NESTING - 1:
                 raise InputError(f"the Markdown nests more than {MAX_NESTING} levels deep")
             if token.type == "html_block" and token.map:
@@ -143,7 +103,7 @@ class _Reader:
         return start, end, self._document.slot(pieces, write, self._source[start:end])
 
     def _parse(self, text: str) -> list[Token]:
-        return _parser().parseInline(text, self._references)[0].children or []
+        return PARSER.parseInline(text, self._references)[0].children or []
 
     def _pieces(self, tokens: list[Token]) -> Iterator[Piece]:
         remaining = iter(tokens)
@@ -229,6 +189,7 @@ def _outline(pieces: Sequence[Piece]) -> list[str]:
 
 
 def _emphasis_as_html(piece: Piece) -> Piece:
-    if isinstance(piece, Tag) and (name := piece.name[3:]) in _EMPHASIS and piece.name[2] == ":":
+    if isinstance(piece, Tag) and piece.name in _EMPHASIS:
+        name = piece.name.removeprefix("md:")
         return Tag(piece.role, f"<{name}>" if piece.role is Role.OPEN else f"</{name}>")
     return piece
