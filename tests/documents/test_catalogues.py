@@ -133,3 +133,19 @@ def test_numeric_escapes_keep_their_meaning(t5_small, script):
 
 def test_a_flutter_file_declares_the_target_language(t5_small):
     assert t5_small.translate('{"@@locale": "en"}', format="json").text == '{"@@locale": "de"}'
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+@pytest.mark.parametrize(
+    "ending",
+    [
+        "\n# Local Variables:\n# mode: po\n\n#. End\n",
+        "# vim: ft=po",
+        '\n#, fuzzy\n#~| msgid "Cat"\n#~ msgid "Cats"\n#~ msgstr "Katzen"\n\n# The end\n',
+    ],
+)
+def test_comments_after_the_last_message_are_kept(t5_small, script, ending, newline):
+    script(lambda _: "Hund")
+    text = f'msgid "Dog"\nmsgstr ""\n{ending}'.replace("\n", newline)
+    result = t5_small.translate(text, format="po").text
+    assert result.endswith(text.replace('""', '"Hund"'))

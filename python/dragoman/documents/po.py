@@ -6,10 +6,11 @@ import gettext
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from itertools import takewhile
 
 import polib
 
-from dragoman.documents.document import Document, Slot
+from dragoman.documents.document import Document, Joined, Slot, lines_of
 from dragoman.documents.plurals import PLURAL_FORMS
 from dragoman.errors import InputError
 from dragoman.translation.markup import Piece, text_of
@@ -23,6 +24,7 @@ _ESCAPE = re.compile(
     r"^[ \t]*#(?![~|]).*|((?:\\(?:[0-7]{1,3}|x[\dA-Fa-f]{2}|a))+)|\\.", re.MULTILINE
 )
 _CONTROL = re.compile(r"[\0-\x08\x0e-\x1f\x7f]")
+_COMMENT_OR_BLANK = re.compile(r'\s*(?:#(?!~\s*(?:msg|"))|$)')
 _STATEMENT = re.compile(r'(?:#.*|(?:msg\w+(?:\[\d\])?\s*)?"(?:[^"\\]|\\.)*")?')
 
 
@@ -50,7 +52,11 @@ class _Catalogue:
 
 
 def read(source: str, document: Document) -> object:
-    catalogue = _Catalogue(_parse(source), "\r\n" if "\r\n" in source else "\n")
+    # polib drops the comments that no entry follows.
+    ending = "".join([*takewhile(_COMMENT_OR_BLANK.match, reversed(lines_of(source)))][::-1])
+    catalogue = _Catalogue(
+        _parse(source.removesuffix(ending)), "\r\n" if "\r\n" in source else "\n"
+    )
     if not catalogue.file:
         return source
     _declare(catalogue.file, document.language)
@@ -68,7 +74,7 @@ def read(source: str, document: Document) -> object:
             )
         elif not entry.msgstr:
             catalogue.blanks.append((entry, None, _slot(entry.msgid, document)))
-    return catalogue
+    return Joined([catalogue, ending]) if ending.strip() else catalogue
 
 
 def _plural_source(entry: polib.POEntry, numbers: list[int]) -> Iterator[Piece]:
@@ -100,7 +106,8 @@ def _resolve_escapes(match: re.Match[str]) -> str:
 
 
 def _parse(source: str) -> polib.POFile:
-    source = _ESCAPE.sub(_resolve_escapes, source)
+    # polib writes the former text of an obsolete entry, but reads it only as that of a live one.
+    source = _ESCAPE.sub(_resolve_escapes, source).replace("\n#~|", "\n#|")
     # polib lets a string with no closing quote pass, and drops its last character.
     for number, line in enumerate(source.splitlines(), 1):
         if not _STATEMENT.fullmatch(line.strip()):
