@@ -12,8 +12,8 @@ from itertools import accumulate, groupby, pairwise
 from typing import Literal
 
 from dragoman.documents.document import Document, Joined, Writer, escaping, splice
-from dragoman.translation.markup import Piece, Role, Tag, text_of
-from dragoman.translation.safeguards.spans import merged
+from dragoman.translation.markup import Piece, Role, Tag, merged, text_of
+from dragoman.translation.words import LETTER
 
 
 def _names(names: str) -> frozenset[str]:
@@ -41,7 +41,6 @@ _TEMPLATE_CODE = re.compile(
 _CHARSET = re.compile(r"""((?:charset|encoding)\s*=\s*["']?)(?!utf-8)[\w-]+""", re.IGNORECASE)
 _SPACE = " \t\n\f\r"
 _SPACES = re.compile(f"[{_SPACE}]+")
-_LETTER = re.compile(r"[^\W\d_]")
 
 _write_text = escaping(lambda text: html.escape(text, quote=False).replace("\xa0", "&nbsp;"))
 
@@ -124,8 +123,8 @@ def tokenize(source: str) -> list[Token]:
 def read(source: str, document: Document) -> Joined:
     content = Joined()
     pieces = _pieces(tokenize(source), document)
-    for between, run in groupby(pieces, lambda p: isinstance(p, Tag) and p.role is Role.BREAK):
-        if between:
+    for is_break, run in groupby(pieces, lambda p: isinstance(p, Tag) and p.role is Role.BREAK):
+        if is_break:
             content += run
         else:
             for passage in _separate_labels(list(run)):
@@ -208,18 +207,17 @@ def _separate_labels(run: list[Piece]) -> Iterator[list[Piece]]:
     depth, ends = 0, list[int]()
     for index, piece in enumerate(run):
         if isinstance(piece, str):
-            if depth == 0 and _LETTER.search(html.unescape(piece)):
+            if depth == 0 and LETTER.search(html.unescape(piece)):
                 ends = []
                 break
         elif piece.role is Role.OPEN:
             depth += 1
         elif piece.role is Role.CLOSE and (depth := max(depth - 1, 0)) == 0:
-            follower = run[index + 1 : index + 3]
-            touches_capital = [type(p) for p in follower] == [Tag, str] and str(follower[1])[
-                0
-            ].isupper()
-            if piece.name == "a" or touches_capital:
-                ends.append(index + 1)
+            match run[index + 1 : index + 3]:
+                case [Tag(), str(label)] if label[0].isupper():
+                    ends.append(index + 1)
+                case _ if piece.name == "a":
+                    ends.append(index + 1)
     for start, end in pairwise([0, *ends, len(run)]):
         yield run[start:end]
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 
 from dragoman.documents.document import Document, Joined, splice
 from dragoman.errors import InputError
-from dragoman.translation.markup import Piece, Role, Tag, text_of
+from dragoman.translation.markup import Mark, Piece, Role, Tag, between, text_of
 from dragoman.translation.safeguards.spans import USUAL_COUNT
 
 _STRING = re.compile(r'("[^"\\]*(?:\\.[^"\\]*)*")(\s*:\s*)?')
@@ -38,7 +38,8 @@ def _values(source: str, document: Document) -> Iterator[tuple[int, int, object]
     while match := _STRING.search(source, position):
         position = match.end()
         if match[2] is None:
-            pieces = _pieces(json.loads(match[1]))
+            message = json.loads(match[1])
+            pieces = between(message, _icu_marks(message), 0, len(message))
             yield *match.span(), document.slot(pieces, _write, match[1])
         elif match[1].startswith('"@'):  # Flutter keeps notes on a message under such a key.
             position = json.JSONDecoder().raw_decode(source, position)[1]
@@ -46,8 +47,8 @@ def _values(source: str, document: Document) -> Iterator[tuple[int, int, object]
                 yield match.end(), position, json.dumps(document.language.replace("-", "_"))
 
 
-def _pieces(message: str) -> Iterator[Piece]:
-    position, choices, sample = 0, list[str](), USUAL_COUNT
+def _icu_marks(message: str) -> Iterator[Mark]:
+    choices, sample = list[str](), USUAL_COUNT
     for match in _ICU_SYNTAX.finditer(message):
         if match["choice"]:
             choices.append(match["kind"])
@@ -55,16 +56,11 @@ def _pieces(message: str) -> Iterator[Piece]:
             continue
         elif match["end"]:
             choices.pop()
-        if match.start() > position:
-            yield message[position : match.start()]
         if match["number"]:
-            yield Tag(Role.WORD, match[0], sample=sample)
+            yield Mark(*match.span(), Tag(Role.WORD, match[0], sample=sample))
         else:
             sample = _SAMPLES.get(match[0].strip("{} ").rpartition(" ")[2], USUAL_COUNT)
-            yield Tag(Role.BREAK, match[0])
-        position = match.end()
-    if message[position:]:
-        yield message[position:]
+            yield Mark(*match.span(), Tag(Role.BREAK, match[0]))
 
 
 def _write(pieces: Sequence[Piece]) -> str:

@@ -13,7 +13,7 @@ import polib
 from dragoman.documents.document import Document, Joined, Slot, lines_of
 from dragoman.documents.plurals import PLURAL_FORMS
 from dragoman.errors import InputError
-from dragoman.translation.markup import Piece, text_of
+from dragoman.translation.markup import Piece, between, text_of
 from dragoman.translation.safeguards import spans
 
 _PLURAL_FORMS = re.compile(r"\s*nplurals\s*=\s*([1-9])\s*;\s*plural\s*=([^;]+)")
@@ -87,7 +87,7 @@ def _plural_source(entry: polib.POEntry, numbers: list[int]) -> Iterator[Piece]:
     sample = 1 if singular else next((n for n in numbers if n > 21), max(numbers, default=None))
     counts = [mark for mark in spans.find(message) if mark.tag.sample is not None][:1]
     marks = [mark._replace(tag=replace(mark.tag, sample=sample)) for mark in counts]
-    return spans.between(message, marks, 0, len(message))
+    return between(message, marks, 0, len(message))
 
 
 def _format_signs(message: str) -> list[str]:

@@ -14,7 +14,7 @@ import regex
 
 from dragoman.documents.document import Document, Joined, escaping, lines_of, splice
 from dragoman.errors import InputError
-from dragoman.translation.markup import Piece, Role, Tag, text_of
+from dragoman.translation.markup import Mark, Piece, Role, Tag, between, text_of
 
 _TIME = r"(?:(\d+):)?(\d+):(\d+)(?:[,.:](\d+))?"
 _TIMING = re.compile(rf"\s*{_TIME}\s*-->\s*{_TIME}")
@@ -74,8 +74,8 @@ def _read(source: str, document: Document, *, webvtt: bool) -> Joined:
             pieces: list[Piece] = []
             for index, block in enumerate(blocks):
                 if index:
-                    between = source[blocks[index - 1][-1].end : block[0].start]
-                    pieces += " ", Tag(Role.CUT, between)
+                    gap = source[blocks[index - 1][-1].end : block[0].start]
+                    pieces += " ", Tag(Role.CUT, gap)
                 pieces += _pieces(" ".join(line.raw for line in block), webvtt)
             start, end = blocks[0][0].start, blocks[-1][-1].end
             write = partial(_write, source, blocks, webvtt)
@@ -156,16 +156,14 @@ def _passages(cues: list[_Cue]) -> Iterator[list[list[_Line]]]:
 
 
 def _pieces(text: str, webvtt: bool) -> Iterator[Piece]:
-    unescape = html.unescape if webvtt else str
-    position = 0
+    for piece in between(text, _marks(text), 0, len(text)):
+        yield html.unescape(piece) if webvtt and isinstance(piece, str) else piece
+
+
+def _marks(text: str) -> Iterator[Mark]:
     for tag in _TAG.finditer(text):
-        if tag.start() > position:
-            yield unescape(text[position : tag.start()])
         role = Role.CLOSE if tag[1] else Role.OPEN if tag[2] else Role.POINT
-        yield Tag(role, tag[0], (tag[2] or "").lower())
-        position = tag.end()
-    if text[position:]:
-        yield unescape(text[position:])
+        yield Mark(*tag.span(), Tag(role, tag[0], (tag[2] or "").lower()))
 
 
 def _write(source: str, blocks: list[list[_Line]], webvtt: bool, pieces: Sequence[Piece]) -> str:

@@ -10,7 +10,7 @@ from dragoman.documents.document import lines_of
 from dragoman.documents.files import naming
 from dragoman.documents.reading import read_text
 from dragoman.errors import InputError
-from dragoman.translation.languages import parse
+from dragoman.translation.languages import base_code
 
 _HEADINGS = [("source", "target"), ("term", "translation")]
 
@@ -38,7 +38,7 @@ def _read_rows(text: str, languages: tuple[str | None, str | None]) -> dict[str,
         term, translation, *rest = (cell.strip() for cell in [*row, "", ""])
         if any(rest) or (translation and not term):
             raise InputError(f"line {reader.line_num} must hold a term and its translation only")
-        codes = tuple(language and language.base for language in map(parse, (term, translation)))
+        codes = base_code(term), base_code(translation)
         is_heading = (term.lower(), translation.lower()) in _HEADINGS or (
             codes == languages and all(codes)
         )

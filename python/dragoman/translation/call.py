@@ -16,11 +16,12 @@ from dragoman.translation.decoding import DecodingOptions
 from dragoman.translation.hop import Hop
 from dragoman.translation.inputs import chunks, overlapped
 from dragoman.translation.languages import parse
+from dragoman.translation.markup import merged
 from dragoman.translation.results import Translation
 from dragoman.translation.safeguards.glossary import Glossary
 from dragoman.translation.safeguards.guard import Guard, Rules
 from dragoman.translation.safeguards.passage import Passage
-from dragoman.translation.safeguards.spans import Protected, merged
+from dragoman.translation.safeguards.spans import Protected
 
 _NEEDING_SAFEGUARDS = ("glossary", "keep", "join_lines", "digits")
 

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import TypeAlias
+from itertools import groupby
+from typing import NamedTuple, TypeAlias
+
+_DEEPEST_PAIR = 50  # Tags nested deeper keep their order, but are placed one by one.
 
 
 class Role(Enum):
@@ -42,5 +45,60 @@ class Tag:
 Piece: TypeAlias = str | Tag
 
 
+class Mark(NamedTuple):
+    """A range of a text, and the tag that takes its place."""
+
+    start: int
+    end: int
+    tag: Tag
+
+
 def text_of(pieces: Iterable[Piece]) -> str:
     return "".join(map(str, pieces))
+
+
+def without_overlaps(marks: Iterable[Mark], length: int) -> list[Mark]:
+    """Marks in the order of the text. Of two that overlap, the one that is given first stays."""
+    taken = bytearray(length)
+    chosen = []
+    for mark in marks:
+        if taken.find(1, mark.start, mark.end) < 0:
+            taken[mark.start : mark.end] = b"\1" * (mark.end - mark.start)
+            chosen.append(mark)
+    return sorted(chosen, key=lambda mark: mark.start)
+
+
+def partners(marks: Sequence[Mark]) -> dict[Tag, Tag]:
+    """The other half of each opening and closing tag that has one. The pairs nest properly."""
+    pairs: dict[Tag, Tag] = {}
+    stack: list[Tag] = []
+    counts: dict[str, int] = {}
+    for _, _, tag in marks:
+        if tag.role is Role.OPEN:
+            stack.append(tag)
+            counts[tag.name] = counts.get(tag.name, 0) + 1
+        elif tag.role is Role.CLOSE and counts.get(tag.name):
+            while (opener := stack.pop()).name != tag.name:
+                counts[opener.name] -= 1
+            counts[tag.name] -= 1
+            if len(stack) < _DEEPEST_PAIR:
+                pairs[opener], pairs[tag] = tag, opener
+    return pairs
+
+
+def merged(pieces: Iterable[Piece]) -> Iterator[Piece]:
+    """The same pieces, with no two strings in a row."""
+    for is_text, group in groupby(pieces, lambda piece: isinstance(piece, str)):
+        run = list(group)
+        yield from [text_of(run)] if is_text else run
+
+
+def between(text: str, marks: Iterable[Mark], start: int, end: int) -> Iterator[Piece]:
+    """A range of the text, with the tags of its marks in their places."""
+    for mark in marks:
+        if mark.start > start:
+            yield text[start : mark.start]
+        yield mark.tag
+        start = mark.end
+    if start < end:
+        yield text[start:end]

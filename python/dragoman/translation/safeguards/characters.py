@@ -9,9 +9,10 @@ from weakref import WeakKeyDictionary
 import regex
 
 from dragoman.translation.hop import Hop
-from dragoman.translation.markup import Role
+from dragoman.translation.markup import Mark, Role
 from dragoman.translation.results import WarningKind
-from dragoman.translation.safeguards.spans import UNSPACED, Mark, Protected
+from dragoman.translation.safeguards.spans import Protected
+from dragoman.translation.words import UNSPACED
 
 _PLAIN = {
     **dict.fromkeys("“”„‟«»「」『』″", '"'),

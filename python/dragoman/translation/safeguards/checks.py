@@ -7,9 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
 
-import regex
-
-from dragoman.translation.safeguards.spans import UNSPACED
+from dragoman.translation.words import WORD
 
 NUMBER = re.compile(r"(\d+(?:[.,]\d+)*)")
 _DIGITS = re.compile(r"\d+")
@@ -24,7 +22,6 @@ _ROMAN = {  # Many languages number centuries and rulers so.
     for tens in range(3)
     for value, units in enumerate(["", "I", "II", "III", "IV", "V", "VI", "VII", "VIII", "IX"])
 }
-_WORD = regex.compile(rf"[{UNSPACED}]|[^\W{UNSPACED}]+|\S")
 _LONGEST_PHRASE = 12
 
 
@@ -81,7 +78,7 @@ def loops(source: str, output: str, tokens: Sequence[int]) -> bool:
 
 
 def _words(text: str) -> list[str]:
-    units = _WORD.findall(text.casefold())
+    units = WORD.findall(text.casefold())
     return [unit for unit in units if unit[0].isalpha()] or units
 
 
@@ -101,7 +98,7 @@ def is_copy(source: str, output: str) -> bool:
     """Whether a sentence came back as it went in. Names and single words often should."""
     if abs(len(source) - len(output)) > 3 or source[:8].casefold() != output[:8].casefold():
         return False
-    small = [word for word in _WORD.findall(source) if word.isalpha() and word == word.lower()]
+    small = [word for word in WORD.findall(source) if word.isalpha() and word == word.lower()]
     return len(small) >= 2 and sum(map(len, small)) > 4 and _words(source) == _words(output)
 
 

@@ -4,14 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
 
-import regex
-
 from dragoman.errors import InputError
-from dragoman.translation.markup import Role
+from dragoman.translation.markup import Mark, Role
 from dragoman.translation.results import WarningKind
-from dragoman.translation.safeguards.spans import UNSPACED, Mark, Protected
-
-_WORD = regex.compile(rf"[{UNSPACED}]|[^\W{UNSPACED}]+|\S")
+from dragoman.translation.safeguards.spans import Protected
+from dragoman.translation.words import WORD
 
 
 class Glossary:
@@ -28,7 +25,7 @@ class Glossary:
             for text in [term] if translation is None else [term, translation]:
                 if not isinstance(text, str) or len(text.strip().splitlines()) != 1:
                     raise InputError(f"A glossary term must be one line of text, not {text!r}.")
-            words = tuple(word.casefold() for word in _WORD.findall(term))
+            words = tuple(word.casefold() for word in WORD.findall(term))
             entry = "".join(term.split()), translation and translation.strip()
             self._entries.setdefault(words, []).append(entry)
             self._longest[words[0]] = max(self._longest.get(words[0], 0), len(words))
@@ -41,7 +38,7 @@ class Glossary:
 
     def find(self, text: str) -> Iterator[Mark]:
         """Every match, overlapping ones too."""
-        matches = list(_WORD.finditer(text))
+        matches = list(WORD.finditer(text))
         words = [match[0].casefold() for match in matches]
         for first, word in enumerate(words):
             for last in range(first, min(first + self._longest.get(word, 0), len(words))):

@@ -8,7 +8,7 @@ from functools import partial
 
 from dragoman._streams import Cancellation
 from dragoman.translation.hop import Hop
-from dragoman.translation.markup import Piece
+from dragoman.translation.markup import Mark, Piece, merged, without_overlaps
 from dragoman.translation.safeguards import checks, masking, spans, writing
 from dragoman.translation.safeguards.attempts import review
 from dragoman.translation.safeguards.characters import Alphabet
@@ -16,7 +16,6 @@ from dragoman.translation.safeguards.glossary import Glossary
 from dragoman.translation.safeguards.jobs import Jobs
 from dragoman.translation.safeguards.layout import Layout
 from dragoman.translation.safeguards.passage import Passage, Sentence
-from dragoman.translation.safeguards.spans import Mark
 from dragoman.translation.sentences import Span
 from dragoman.usage import Usage
 
@@ -121,7 +120,7 @@ class Guard:
             return Layout(source, self._marks(source), self._rules.join_lines)
         marks: list[Mark] = []
         texts, position = [], 0
-        for piece in spans.merged(source):
+        for piece in merged(source):
             texts.append(text := str(piece))
             found = self._marks(piece) if isinstance(piece, str) else [Mark(0, len(text), piece)]
             marks += [Mark(position + start, position + end, tag) for start, end, tag in found]
@@ -135,7 +134,7 @@ class Guard:
         if not (terms or unknown):
             return marks
         longest_first = sorted([*terms, *marks], key=lambda mark: mark.start - mark.end)
-        return spans.without_overlaps([*longest_first, *unknown], len(text))
+        return without_overlaps([*longest_first, *unknown], len(text))
 
     def _fit(self, layout: Layout, span: Span) -> Iterator[Sentence]:
         """Cuts a sentence until every part is short enough for the model."""

@@ -7,9 +7,8 @@ from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from itertools import chain
 
-from dragoman.translation.markup import Piece, Role, Tag
-from dragoman.translation.safeguards import spans
-from dragoman.translation.safeguards.spans import Mark, Protected
+from dragoman.translation.markup import Mark, Piece, Role, Tag, between, partners
+from dragoman.translation.safeguards.spans import Protected
 from dragoman.translation.sentences import Span, cut, split_sentences
 
 # Bullets and rules, which models drop.
@@ -24,7 +23,7 @@ class Layout:
 
     def __init__(self, text: str, marks: list[Mark], join_lines: bool) -> None:
         self.text = text
-        self.partners = spans.partners(marks) if marks else {}
+        self.partners = partners(marks) if marks else {}
         self.marks = [self._settle(mark) for mark in marks]
         self._starts = [mark.start for mark in marks]
         # The text as the sentence splitter should see it, with every offset unchanged.
@@ -55,7 +54,7 @@ class Layout:
             end = start + len(bare.rstrip()) if bare.endswith(" ") else end
         if not self.partners:
             return start, end
-        first, last = bisect_left(self._starts, start), bisect_left(self._starts, end)
+        first, last = self._indices(start, end)
         wanted = {self.partners.get(mark.tag) for mark in self.marks[first:last]}
         for mark in self._adjoining(range(first - 1, -1, -1), start):
             start = mark.start if mark.tag in wanted else start
@@ -63,13 +62,11 @@ class Layout:
             end = mark.end if mark.tag in wanted else end
         return start, end
 
-    def segments(self, sentences: Sequence[Span]) -> Sequence[Span]:
+    def segments(self, sentences: Sequence[Span]) -> list[Span]:
         """Sentences, widened over the tags and emoji beside them."""
-        if not self.marks:
-            return sentences
         edges = [list(span) for span in sentences]
         for index, (start, end) in enumerate(sentences):
-            first, last = bisect_left(self._starts, start), bisect_left(self._starts, end)
+            first, last = self._indices(start, end)
             for mark in self._adjoining(range(first - 1, -1, -1), start):
                 if index and mark.start < edges[index - 1][1]:
                     break
@@ -88,10 +85,16 @@ class Layout:
             yield from (mark[:2] for mark in self.marks_in(start, end) if _is_emoji(mark.tag))
 
     def marks_in(self, start: int, end: int) -> list[Mark]:
-        return self.marks[bisect_left(self._starts, start) : bisect_left(self._starts, end)]
+        return self.marks[slice(*self._indices(start, end))]
 
     def pieces(self, start: int, end: int) -> list[Piece]:
-        return list(spans.between(self.text, self.marks_in(start, end), start, end))
+        if not self.marks:
+            return [self.text[start:end]] if start < end else []
+        return list(between(self.text, self.marks_in(start, end), start, end))
+
+    def _indices(self, start: int, end: int) -> tuple[int, int]:
+        """The range of `marks` that start within a range of the text."""
+        return bisect_left(self._starts, start), bisect_left(self._starts, end)
 
     def _adjoining(self, indices: range, position: int) -> Iterator[Mark]:
         """The marks that lead away from a position, with only spaces between them."""

@@ -15,9 +15,9 @@ import regex
 from dragoman.translation.markup import Piece, Role, Tag, text_of
 from dragoman.translation.results import WarningKind
 from dragoman.translation.safeguards.characters import Alphabet
-from dragoman.translation.safeguards.spans import UNSPACED, Protected
+from dragoman.translation.safeguards.spans import Protected
+from dragoman.translation.words import LETTER, UNSPACED
 
-_LETTER = re.compile(r"[^\W\d_]")
 _GLUE = re.compile(r"[^\w\s]{0,3}|\d+")
 _SPACES = re.compile(r"\s+")
 _LOOKALIKES = {"X": "XxХхΧ"}  # Latin, Cyrillic and Greek.
@@ -118,7 +118,7 @@ class Masked:
 
 
 def has_words(pieces: Sequence[Piece]) -> bool:
-    return any(isinstance(piece, str) and _LETTER.search(piece) for piece in pieces)
+    return any(isinstance(piece, str) and LETTER.search(piece) for piece in pieces)
 
 
 def mask(pieces: Sequence[Piece], alphabet: Alphabet, marker: str, trusting: bool) -> Masked:

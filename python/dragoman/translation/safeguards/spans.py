@@ -3,18 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import groupby
-from typing import NamedTuple
 
 import regex
 
-from dragoman.translation.markup import Piece, Role, Tag, text_of
+from dragoman.translation.markup import Mark, Role, Tag, partners, without_overlaps
 from dragoman.translation.results import WarningKind
-
-UNSPACED = r"\p{Han}\p{Hira}\p{Kana}\p{Thai}\p{Lao}\p{Khmer}\p{Mymr}\p{Tibt}ー"
-"""The scripts that put no spaces between words, for use in a character class."""
+from dragoman.translation.words import UNSPACED
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -27,14 +22,6 @@ class Protected(Tag):
     """Whether the model may first be trusted to copy it, which gives better grammar."""
     ordered: bool = False
     """Whether it gets its value by position, as `%s` does."""
-
-
-class Mark(NamedTuple):
-    """A range of a text, and the tag that takes its place."""
-
-    start: int
-    end: int
-    tag: Tag
 
 
 _URL_PART = rf"""[^\s<>"“”«»()\[\]`、。，！？）{UNSPACED}]"""
@@ -95,7 +82,6 @@ _NUMERIC = re.compile(
     r"%.*[diuf]|\W+(?:n|count|num\w*|total)\W+|\{.*(?::[\d.,]*[df]|, ?number.*)\}"
 )
 USUAL_COUNT = 25
-_DEEPEST_PAIR = 50  # Tags nested deeper keep their order, but are placed one by one.
 _EMPTY_ELEMENTS = {"br": Role.BREAK, "hr": Role.BREAK, "img": Role.POINT, "wbr": Role.POINT}
 
 
@@ -131,50 +117,3 @@ def _with_emphasis(text: str, marks: list[Mark]) -> list[Mark]:
     together = without_overlaps([*marks, *signs], len(text))
     unpaired = {sign.tag for sign in signs} - partners(together).keys()
     return [mark for mark in together if mark.tag not in unpaired]
-
-
-def without_overlaps(marks: Iterable[Mark], length: int) -> list[Mark]:
-    """Marks in the order of the text. Of two that overlap, the one that is given first stays."""
-    taken = bytearray(length)
-    chosen = []
-    for mark in marks:
-        if taken.find(1, mark.start, mark.end) < 0:
-            taken[mark.start : mark.end] = b"\1" * (mark.end - mark.start)
-            chosen.append(mark)
-    return sorted(chosen, key=lambda mark: mark.start)
-
-
-def partners(marks: Sequence[Mark]) -> dict[Tag, Tag]:
-    """The other half of each opening and closing tag that has one. The pairs nest properly."""
-    pairs: dict[Tag, Tag] = {}
-    stack: list[Tag] = []
-    counts: dict[str, int] = {}
-    for _, _, tag in marks:
-        if tag.role is Role.OPEN:
-            stack.append(tag)
-            counts[tag.name] = counts.get(tag.name, 0) + 1
-        elif tag.role is Role.CLOSE and counts.get(tag.name):
-            while (opener := stack.pop()).name != tag.name:
-                counts[opener.name] -= 1
-            counts[tag.name] -= 1
-            if len(stack) < _DEEPEST_PAIR:
-                pairs[opener], pairs[tag] = tag, opener
-    return pairs
-
-
-def merged(pieces: Iterable[Piece]) -> Iterator[Piece]:
-    """The same pieces, with no two strings in a row."""
-    for is_text, group in groupby(pieces, lambda piece: isinstance(piece, str)):
-        run = list(group)
-        yield from [text_of(run)] if is_text else run
-
-
-def between(text: str, marks: Iterable[Mark], start: int, end: int) -> Iterator[Piece]:
-    """A range of the text, with the tags of its marks in their places."""
-    for mark in marks:
-        if mark.start > start:
-            yield text[start : mark.start]
-        yield mark.tag
-        start = mark.end
-    if start < end:
-        yield text[start:end]
