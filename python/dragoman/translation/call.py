@@ -11,7 +11,7 @@ from dragoman._streams import Cancellation
 from dragoman.documents.document import Document
 from dragoman.documents.formats import format_named, read_document
 from dragoman.errors import InputError, TranslationError
-from dragoman.translation import assembly, pipeline
+from dragoman.translation import assembly, pipeline, raw
 from dragoman.translation.decoding import DecodingOptions
 from dragoman.translation.hop import Hop
 from dragoman.translation.inputs import chunks, overlapped
@@ -121,7 +121,7 @@ class Call:
             raise InputError("Only plain text can be streamed. Use translate for a document.")
         prefixes = self._prefixes(1)
         if self._raw:
-            pieces = pipeline.stream_raw(self._hops, text, prefixes, cancellation)
+            pieces = raw.stream(self._hops, text, prefixes, cancellation)
         else:
             pieces = pipeline.stream(self._guards, text, prefixes, cancellation)
 
@@ -152,7 +152,7 @@ class Call:
         self, texts: Sequence[str], prefixes: Sequence[str], cancellation: Cancellation
     ) -> Callable[[], list[Translation]]:
         if self._raw:
-            return pipeline.start_raw(self._hops, texts, prefixes, cancellation)
+            return raw.start(self._hops, texts, prefixes, cancellation)
         if self.format == "text":
             wait = pipeline.start(self._guards, texts, prefixes, cancellation)
             return lambda: [passage.translation() for passage in wait()]
@@ -191,8 +191,7 @@ class Call:
     def _language(self) -> str | None:
         if not (language := parse(self._target or self._hops[-1].direction.target or "")):
             return None
-        code = "nb" if language.code == "nb" else language.base
-        return "-".join(filter(None, [code, language.region or language.script]))
+        return "-".join(filter(None, [language.subtag, language.region or language.script]))
 
 
 def _filled(document: Document, passages: Iterator[Passage]) -> Translation:

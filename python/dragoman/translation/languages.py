@@ -42,6 +42,11 @@ class Language(NamedTuple):
     usual_script: str | None
     region: str | None
 
+    @property
+    def subtag(self) -> str:
+        """How a standard tag starts: as `base`, but Bokmål is known as "nb" and not as "no"."""
+        return "nb" if self.code == "nb" else self.base
+
 
 @lru_cache(maxsize=1024)
 def parse(spelling: str) -> Language | None:
@@ -159,7 +164,7 @@ class LanguageSet:
     def _tag(self, code: str) -> str:
         if (language := parse(code)) is None:
             return code
-        short = "nb" if language.code == "nb" else language.base
+        short = language.subtag
         tags = (short, f"{short}-{language.script}", f"{short}-{language.region}", language.code)
         is_usual = language.script in (None, language.usual_script)
         return next((tag for tag in tags[0 if is_usual else 1 :] if self.find(tag) == code), code)

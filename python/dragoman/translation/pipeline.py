@@ -1,4 +1,4 @@
-"""Texts through a chain of hops, with the safeguards or without.
+"""Texts through a chain of hops, with the safeguards.
 
 Each function starts the work in the background and returns at once. `prefixes` say how each text's
 translation starts, and may be empty.
@@ -9,8 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Generator, Sequence
 
 from dragoman._streams import Cancellation
-from dragoman.translation.assembly import Part, assemble, finish, onward, unfinished
-from dragoman.translation.hop import Hop, Pending
+from dragoman.translation.assembly import Part, assemble, onward, unfinished
 from dragoman.translation.markup import Piece
 from dragoman.translation.results import Translation
 from dragoman.translation.safeguards.guard import RETRIES, Guard
@@ -95,56 +94,3 @@ def _pass_on(
         for sentence, final in zip(sentences, finals, strict=True):
             sentence.part = onward(sentence.part, final.translation())
             sentence.pieces = final.pieces()
-
-
-def start_raw(
-    hops: Sequence[Hop], texts: Sequence[str], prefixes: Sequence[str], cancellation: Cancellation
-) -> Callable[[], list[Translation]]:
-    """`start`, with each text as one segment."""
-    pending = _submit_raw(hops, texts, prefixes, cancellation)
-    return lambda: _finish_raw(hops, texts, prefixes, cancellation, pending)
-
-
-def stream_raw(
-    hops: Sequence[Hop], text: str, prefixes: Sequence[str], cancellation: Cancellation
-) -> Generator[str, None, Translation]:
-    """`stream`, with the text as one segment."""
-    pending = _submit_raw(hops, [text], prefixes, cancellation)
-
-    def pieces() -> Generator[str, None, Translation]:
-        sent = 0
-        for piece in () if hops[1:] else pending.pieces():
-            sent += len(piece)
-            yield piece
-        (result,) = _finish_raw(hops, [text], prefixes, cancellation, pending)
-        if result.text[sent:]:
-            yield result.text[sent:]
-        return result
-
-    return pieces()
-
-
-def _submit_raw(
-    hops: Sequence[Hop], texts: Sequence[str], prefixes: Sequence[str], cancellation: Cancellation
-) -> Pending:
-    own = prefixes if prefixes and not hops[1:] else [""] * len(texts)
-    pending = hops[0].submit(list(map(hops[0].encode, texts, own)))
-    cancellation.watch(pending)
-    return pending
-
-
-def _finish_raw(
-    hops: Sequence[Hop],
-    texts: Sequence[str],
-    prefixes: Sequence[str],
-    cancellation: Cancellation,
-    pending: Pending,
-) -> list[Translation]:
-    parts = [
-        finish(text, (0, len(text)), output)
-        for text, output in zip(texts, pending.wait(), strict=True)
-    ]
-    if hops[1:]:
-        finals = start_raw(hops[1:], [part.segment.text for part in parts], prefixes, cancellation)
-        parts = list(map(onward, parts, finals()))
-    return [assemble(text, [part]) for text, part in zip(texts, parts, strict=True)]
