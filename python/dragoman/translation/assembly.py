@@ -18,6 +18,8 @@ from dragoman.translation.results import (
 from dragoman.translation.sentences import Span, joint
 from dragoman.usage import Usage
 
+Problem = tuple[WarningKind, str]
+
 _CANCELLED = (WarningKind.CANCELLED, "The call was cancelled before this segment was done.")
 _UNKNOWN = (WarningKind.UNKNOWN_TOKEN, "The model wrote a token that has no text; some is missing.")
 _LENGTH = (WarningKind.LENGTH, "The translation reached its token limit, so its end is missing.")
@@ -27,7 +29,7 @@ class Part(NamedTuple):
     """A segment, with what it adds to the whole."""
 
     segment: Segment
-    problems: list[tuple[WarningKind, str]]
+    problems: list[Problem]
     usage: Usage
 
 
@@ -72,6 +74,11 @@ def onward(first: Part, final: Translation) -> Part:
 
 def assemble(text: str, parts: Sequence[Part]) -> Translation:
     """Puts translated segments in the place of their sources, and keeps what lay between."""
+    if len(parts) == 1 and not parts[0].segment.alternatives:  # Most texts: nothing to add up.
+        segment, problems, usage = parts[0]
+        whole = text[: segment.start] + segment.text + text[segment.end :]
+        warnings = [TranslationWarning(*problem, segment) for problem in problems]
+        return Translation(whole, segment.score, warnings, [segment], [], usage)
     segments = [part.segment for part in parts]
     alternatives = []
     for rank in range(max((len(segment.alternatives) for segment in segments), default=0)):
@@ -99,8 +106,6 @@ def summed(
 
 def one_after_another(usages: Sequence[Usage]) -> Usage:
     """Of steps that each wait for the one before. Only the last one's first token counts."""
-    if len(usages) == 1:
-        return usages[0]
     total = Usage(*map(sum, zip(*map(astuple, usages), strict=True)))
     waited = sum(usage.generation_seconds for usage in usages[:-1])
     return replace(total, first_token_seconds=total.first_token_seconds + waited)

@@ -184,19 +184,17 @@ class Pending:
         if len(outcomes) > 1:
             drawn = (outcome.hypotheses[0] for outcome in outcomes)
             found = sorted(drawn, key=lambda hypothesis: -mean(hypothesis.logprobs))
-        tokens, logprobs = found[0].tokens, found[0].logprobs
+        best, *others = found
+        tokens, logprobs = best.tokens, best.logprobs
         return Output(
             hop.text(request, tokens),
             mean(logprobs),
-            found[0].finish_reason,
+            best.finish_reason,
             hop.family.has_unknown(request.prefix + tokens),
             request.source,
             tokens,
             logprobs,
-            [
-                Alternative(hop.text(request, each.tokens), mean(each.logprobs))
-                for each in found[1:]
-            ],
+            [Alternative(hop.text(request, each.tokens), mean(each.logprobs)) for each in others],
             Usage(
                 len(request.source),
                 0,

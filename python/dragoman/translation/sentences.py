@@ -4,6 +4,8 @@ import re
 import unicodedata
 from typing import TypeAlias
 
+from sentencex import segment
+
 Span: TypeAlias = tuple[int, int]
 
 _LINE = re.compile(r"[^\n\r\v\f\x1c-\x1e\x85\u2028\u2029]+")
@@ -25,8 +27,6 @@ _BREAKS = [
 
 def split_sentences(text: str, language: str | None) -> list[Span]:
     """Spans that cover all but the whitespace around sentences. A line break always ends one."""
-    from sentencex import segment
-
     spans = []
     for line in _LINE.finditer(text):
         start = position = line.start()

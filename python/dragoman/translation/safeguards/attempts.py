@@ -5,14 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
+from dragoman.translation.assembly import Problem
 from dragoman.translation.hop import Output
 from dragoman.translation.results import WarningKind
 from dragoman.translation.safeguards import checks
 from dragoman.translation.safeguards.jobs import Remedy
 from dragoman.translation.safeguards.masking import Masked, Reading
 from dragoman.usage import Usage
-
-Problem = tuple[WarningKind, str]
 
 # How much each kind of problem counts when the best of several tries is chosen.
 _WEIGHTS = {
@@ -89,7 +88,7 @@ def review(masked: Masked, output: Output, overhead: int, same_language: bool) -
     if output.finish_reason == "cancelled":
         return attempt
     source, text, problems = masked.text, output.text, attempt.problems
-    if not text or not (text[0].isalnum() or any(map(str.isalnum, text))):
+    if not any(map(str.isalnum, text)):
         problems.append((WarningKind.EMPTY, "The model wrote nothing, so the source was kept."))
         return attempt
     if checks.loops(source, text, output.tokens):

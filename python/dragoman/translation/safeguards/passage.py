@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from dragoman.translation import assembly
-from dragoman.translation.assembly import Part
+from dragoman.translation.assembly import Part, Problem
 from dragoman.translation.hop import Request
 from dragoman.translation.markup import Piece, Tag, text_of
 from dragoman.translation.results import Alternative, Segment, Translation, WarningKind
-from dragoman.translation.safeguards.attempts import Approach, Attempt, Problem
+from dragoman.translation.safeguards.attempts import Approach, Attempt
 from dragoman.translation.safeguards.jobs import Ticket
 from dragoman.translation.safeguards.layout import Layout
 from dragoman.translation.safeguards.masking import Masked
@@ -79,9 +79,11 @@ class Sentence:
             scores = (each.score for each in output.alternatives)
             alternatives = list(map(Alternative, map(text_of, others), scores))
             output = replace(output, text=text_of(self.pieces), alternatives=alternatives)
-        part = assembly.finish(self.layout.text, self.span, output)
-        usage = assembly.one_after_another([attempt.usage for attempt in self.attempts])
-        self.part = Part(part.segment, part.problems + problems, usage)
+        usage = best.usage
+        if len(self.attempts) > 1:
+            usage = assembly.one_after_another([attempt.usage for attempt in self.attempts])
+        segment, of_decoding, _ = assembly.finish(self.layout.text, self.span, output)
+        self.part = Part(segment, of_decoding + problems, usage)
 
     def pass_through(self) -> None:
         """Finishes a sentence that has nothing to translate."""
