@@ -194,9 +194,14 @@ def test_replies_fit_real_schemas(data, model):
         for seed in range(3):
             reply = sample(model, prompt, seed, max_tokens=1500)
             if reply.finish_reason == "stop":
-                jsonschema.validate(json.loads(reply.content), row["schema"])
-                assert reply.parsed == json.loads(reply.content), reply.parse_error
-                finished += 1
+                value = json.loads(reply.content)
+                jsonschema.validate(value, row["schema"])
+                if "Infinity" in json.dumps(value):  # Random digits make huge exponents.
+                    assert reply.parsed is None
+                    assert "out of range" in reply.parse_error
+                else:
+                    assert reply.parsed == value, reply.parse_error
+                    finished += 1
     assert finished >= 120
 
 
