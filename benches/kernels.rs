@@ -149,8 +149,10 @@ fn attention(criterion: &mut Criterion<Rate>) {
                 ),
             });
             group.bench_function(format!("{cache_type:?}"), |bencher| {
-                let (pool, tokens) =
-                    (PagePool::new(layout), random(PAGE_TOKENS * layout.heads * layout.head_size));
+                let (pool, tokens) = (
+                    PagePool::new(layout, usize::MAX),
+                    random(PAGE_TOKENS * layout.heads * layout.head_size),
+                );
                 let filled = |_| {
                     let mut page = pool.take().unwrap();
                     (0..layout.layers)

@@ -18,6 +18,8 @@ mod matrix;
 mod memory;
 mod norm;
 mod rotary;
+mod selection;
+mod sparse;
 mod threads;
 
 pub use activation::{Activation, soft_cap};
@@ -27,12 +29,14 @@ pub use attention::{
 };
 pub use blocks::BlockType;
 pub use isa::InstructionSet;
-pub use logits::{log_sum_exp, softmax, top_k};
-pub use matmul::{Epilogue, Linear, LowRank, Product, ProductScratch, project};
+pub use logits::{LogSumExp, TopK, log_sum_exp, softmax, top_k};
+pub use matmul::{Epilogue, Linear, LowRank, Product, ProductScratch, project, project_in_parts};
 pub use matrix::Matrix;
 pub use memory::{Arena, Floats, release_freed_heap};
 pub use norm::{Norm, NormKind};
 pub use rotary::rotate;
+pub use selection::{Selection, SelectiveLinear};
+pub use sparse::SparseLinear;
 pub use threads::{Pool, STACK_BYTES, Team};
 
 /// Floats in a vector, and weight rows in a panel. Narrower registers hold a vector in parts.

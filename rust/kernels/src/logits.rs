@@ -1,9 +1,10 @@
 //! Scans of one row of logits.
 
+use std::cmp::Ordering;
 use std::simd::prelude::*;
 
 use crate::isa::{prefetch, vectorized};
-use crate::math::{exp, for_vectors, load, max, max_lane, splat, store, sum_lanes};
+use crate::math::{exp, for_vectors, load, max, max_lane, rough_exp, splat, store, sum_lanes};
 use crate::{InstructionSet, LANES};
 
 #[inline(always)]
@@ -21,23 +22,56 @@ fn largest(logits: &[f32]) -> f32 {
     max_lane(best)
 }
 
-/// `ln(sum(exp(logits)))`; NaN if any logit is.
+/// `ln(sum(exp(logits)))` of logits that come a part at a time.
+#[derive(Clone, Copy)]
+pub struct LogSumExp {
+    peak: f32,
+    sums: f32x16,
+}
+
+impl Default for LogSumExp {
+    fn default() -> Self {
+        Self { peak: f32::MIN, sums: splat(0.0) }
+    }
+}
+
+impl LogSumExp {
+    /// A run is read from memory once, for its peak, and again from the nearest cache. Parts that
+    /// are whole runs give the same result as one part.
+    pub const RUN: usize = 1024;
+
+    pub fn add(&mut self, isa: InstructionSet, logits: &[f32]) {
+        let Self { mut peak, mut sums } = *self;
+        *self = vectorized!(isa, |cpu| {
+            for run in logits.chunks(Self::RUN) {
+                let highest = largest(run);
+                if highest > peak {
+                    sums *= exp(cpu, splat(peak - highest));
+                    peak = highest;
+                }
+                let (vectors, rest) = run.as_chunks();
+                for vector in vectors {
+                    prefetch(vector.as_ptr().wrapping_add(Self::RUN).cast());
+                    sums += rough_exp(cpu, f32x16::from_array(*vector) - splat(peak));
+                }
+                if !rest.is_empty() {
+                    sums += exp(cpu, load(rest, f32::NEG_INFINITY) - splat(peak));
+                }
+            }
+            Self { peak, sums }
+        });
+    }
+
+    /// NaN if any logit was.
+    pub fn total(self) -> f32 {
+        self.peak + sum_lanes(self.sums).ln()
+    }
+}
+
 pub fn log_sum_exp(isa: InstructionSet, logits: &[f32]) -> f32 {
-    // A run is read from memory once, for its peak, and again from the nearest cache.
-    const RUN: usize = 1024;
-    vectorized!(isa, |cpu| {
-        let (mut peak, mut sums) = (f32::MIN, splat(0.0));
-        for run in logits.chunks(RUN) {
-            let higher = largest(run).max(peak);
-            sums *= exp(cpu, splat(peak - higher));
-            peak = higher;
-            for_vectors!(run.len(), |start| {
-                prefetch(run.as_ptr().wrapping_add(RUN + start).cast());
-                sums += exp(cpu, load(&run[start..], f32::NEG_INFINITY) - splat(peak));
-            });
-        }
-        peak + sum_lanes(sums).ln()
-    })
+    let mut sum = LogSumExp::default();
+    sum.add(isa, logits);
+    sum.total()
 }
 
 /// Replaces logits by the probabilities that they give at a temperature.
@@ -58,36 +92,61 @@ pub fn softmax(isa: InstructionSet, logits: &mut [f32], temperature: f32) {
     });
 }
 
-/// The `k` largest values with their indices: largest first, lower index first among equals.
-/// Negative infinity is never among them, and NaN comes before all numbers.
-pub fn top_k(isa: InstructionSet, values: &[f32], k: usize) -> Vec<(u32, f32)> {
-    const RUN: usize = 4 * LANES;
-    let order = |a: &(u32, f32), b: &(u32, f32)| b.1.total_cmp(&a.1).then(a.0.cmp(&b.0));
-    let mut best = Vec::with_capacity(2 * k.min(values.len()) + LANES);
-    if k == 0 {
-        return best;
+/// The `k` largest of values that come a part at a time. Negative infinity is never among them,
+/// and NaN comes before all numbers.
+pub struct TopK {
+    k: usize,
+    seen: usize,
+    /// No value up to this can still be among them.
+    floor: f32,
+    best: Vec<(u32, f32)>,
+}
+
+fn ranking(a: &(u32, f32), b: &(u32, f32)) -> Ordering {
+    b.1.total_cmp(&a.1).then(a.0.cmp(&b.0))
+}
+
+impl TopK {
+    pub fn new(k: usize) -> Self {
+        Self { k, seen: 0, floor: f32::NEG_INFINITY, best: Vec::new() }
     }
-    let mut floor = f32::NEG_INFINITY;
-    vectorized!(isa, |_cpu| {
-        for (index, run) in values.chunks(RUN).enumerate() {
-            let mut above = 0;
-            for_vectors!(RUN, |start| {
-                let vector = load(run.get(start..).unwrap_or_default(), f32::NEG_INFINITY);
-                above |= (!vector.simd_le(splat(floor))).to_bitmask() << start;
-            });
-            while above != 0 {
-                let lane = above.trailing_zeros() as usize;
-                above &= above - 1;
-                let value = if run[lane].is_nan() { f32::NAN } else { run[lane] };
-                best.push(((index * RUN + lane) as u32, value));
+
+    pub fn add(&mut self, isa: InstructionSet, values: &[f32]) {
+        const RUN: usize = 4 * LANES;
+        let Self { k: k @ 1.., seen, floor, best } = self else { return };
+        best.reserve(RUN);
+        vectorized!(isa, |_cpu| {
+            let (runs, rest) = values.as_chunks::<RUN>();
+            let mut last = [f32::NEG_INFINITY; RUN];
+            last[..rest.len()].copy_from_slice(rest);
+            for (index, run) in runs.iter().chain([&last]).enumerate() {
+                let mut above =
+                    (!f32x64::from_array(*run).simd_le(Simd::splat(*floor))).to_bitmask();
+                while above != 0 {
+                    let lane = above.trailing_zeros() as usize;
+                    above &= above - 1;
+                    let value = if run[lane].is_nan() { f32::NAN } else { run[lane] };
+                    best.push(((*seen + index * RUN + lane) as u32, value));
+                }
+                if best.len() >= 2 * *k {
+                    *floor = best.select_nth_unstable_by(*k - 1, ranking).1.1.min(f32::MAX);
+                    best.truncate(*k);
+                }
             }
-            if best.len() >= 2 * k {
-                floor = best.select_nth_unstable_by(k - 1, order).1.1.min(f32::MAX);
-                best.truncate(k);
-            }
-        }
-    });
-    best.sort_unstable_by(order);
-    best.truncate(k);
-    best
+        });
+        self.seen += values.len();
+    }
+
+    /// With their indices: largest first, lower index first among equals.
+    pub fn finish(mut self) -> Vec<(u32, f32)> {
+        self.best.sort_unstable_by(ranking);
+        self.best.truncate(self.k);
+        self.best
+    }
+}
+
+pub fn top_k(isa: InstructionSet, values: &[f32], k: usize) -> Vec<(u32, f32)> {
+    let mut best = TopK::new(k);
+    best.add(isa, values);
+    best.finish()
 }

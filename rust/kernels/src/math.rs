@@ -121,6 +121,18 @@ pub(crate) fn exp(cpu: impl Isa, x: f32x16) -> f32x16 {
     x.simd_lt(splat(-80.0)).select(splat(0.0), power)
 }
 
+/// `e^x` for `x` up to 0, in two thirds of the time: exactly 1 at 0, within four millionths down to
+/// -80, and level below that. NaN stays NaN.
+#[inline(always)]
+pub(crate) fn rough_exp(cpu: impl Isa, x: f32x16) -> f32x16 {
+    // A minimax fit of `2^x` from -0.5 to 0.5.
+    const FIT: [f32; 5] = [0.009582854, 0.055906426, 0.24024099, 0.6931242, 1.0];
+    let (x, log2_e) = (max(splat(-80.0), x), splat(std::f32::consts::LOG2_E));
+    let shifted = cpu.fma(x, log2_e, splat(ROUNDER + 127.0));
+    let rest = cpu.fma(x, log2_e, splat(ROUNDER + 127.0) - shifted);
+    polynomial(cpu, rest, &FIT) * f32x16::from_bits(shifted.to_bits() << 23)
+}
+
 #[inline(always)]
 pub(crate) fn sigmoid(cpu: impl Isa, x: f32x16) -> f32x16 {
     splat(1.0) / (splat(1.0) + exp(cpu, -x))

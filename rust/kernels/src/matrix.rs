@@ -57,27 +57,6 @@ impl Matrix {
         Ok(Self { kind, rows, columns, packed, panel_bytes, bytes })
     }
 
-    /// Packs the `chosen` rows of `stored`, on the calling thread.
-    pub fn select(
-        isa: InstructionSet,
-        kind: BlockType,
-        stored: &[u8],
-        columns: usize,
-        chosen: &[u32],
-    ) -> Self {
-        let (row_bytes, panel_bytes) = (kind.row_bytes(columns), kind.panel_bytes(columns));
-        let mut bytes = Region::on_heap(chosen.len().div_ceil(LANES) * panel_bytes);
-        let mut gathered = Vec::with_capacity(LANES * row_bytes);
-        for (chosen, panel) in chosen.chunks(LANES).zip(bytes.chunks_mut(panel_bytes)) {
-            gathered.clear();
-            for &row in chosen {
-                gathered.extend_from_slice(&stored[row as usize * row_bytes..][..row_bytes]);
-            }
-            kind.pack(isa, &gathered, row_bytes, panel);
-        }
-        Self { kind, rows: chosen.len(), columns, packed: true, panel_bytes, bytes }
-    }
-
     pub fn kind(&self) -> BlockType {
         self.kind
     }

@@ -33,10 +33,9 @@ unsafe impl Send for Region {}
 unsafe impl Sync for Region {}
 
 impl Region {
-    pub(crate) fn on_heap(length: usize) -> Self {
-        let mut lines = vec![Line([0; LINE]); length.div_ceil(LINE)];
-        let start = NonNull::new(lines.as_mut_ptr()).expect("a vector is never at null").cast();
-        Self { bytes: NonNull::slice_from_raw_parts(start, length), _owner: Arc::new(lines) }
+    /// For an owner that hands out parts of the bytes and never uses them itself.
+    pub(crate) fn start(&self) -> NonNull<u8> {
+        self.bytes.cast()
     }
 }
 

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use dragoman_kernels::{
-    AttentionScratch, CacheType, Epilogue, Floats, Linear, Norm, PageLayout, PagePool,
-    ProductScratch, Team, project, soft_cap,
+    Activation, AttentionScratch, CacheType, Epilogue, Floats, Linear, Norm, PageLayout, PagePool,
+    ProductScratch, Team, project,
 };
 
 use super::{FeedForward, Mixer, Normed, Perceptron, Stack, Transformer};
@@ -66,7 +66,7 @@ impl Transformer {
     ) -> std::io::Result<()> {
         let encoder = self.encoder.as_ref().expect("a model with an encoder");
         let layout = PageLayout { layers: 1, ..encoder.page_layout(CacheType::F32) };
-        let pool = workspace.encoder_pages.get_or_insert_with(|| PagePool::new(layout));
+        let pool = workspace.encoder_pages.get_or_insert_with(|| PagePool::new(layout, 0));
         let mut states = vec![State::default(); sources.len()];
         let mut runs = Vec::with_capacity(sources.len());
         for (state, &mut (tokens, _)) in states.iter_mut().zip(sources.iter_mut()) {
@@ -93,35 +93,9 @@ impl Transformer {
         Ok(())
     }
 
-    /// Leaves the wanted final states in `workspace.hidden`, and the logits of the first
-    /// `logit_rows` of them in `workspace.logits`.
-    pub fn decode(
-        &self,
-        team: &mut Team,
-        workspace: &mut Workspace,
-        runs: &mut [Run],
-        logit_rows: usize,
-    ) {
+    /// Leaves the wanted final states in `workspace.hidden`.
+    pub fn decode(&self, team: &mut Team, workspace: &mut Workspace, runs: &mut [Run]) {
         self.decoder.forward(team, workspace, runs);
-        let logits = workspace.logits.resize(logit_rows * self.output.outputs());
-        let states = &workspace.hidden[..logit_rows * self.width];
-        self.score(team, &mut workspace.sublayer.products, &self.output, states, logits);
-    }
-
-    /// Applies the output layer, or a part of it.
-    pub fn score(
-        &self,
-        team: &mut Team,
-        scratch: &mut ProductScratch,
-        layer: &Linear,
-        states: &[f32],
-        logits: &mut [f32],
-    ) {
-        project(team, scratch, states, [layer.to(Epilogue::Scale(self.logit_scale), logits)]);
-        if let Some(cap) = self.logit_cap {
-            let isa = team.isa();
-            team.for_chunks(logits, 1 << 14, |_, logits| soft_cap(isa, logits, cap));
-        }
     }
 }
 
@@ -170,6 +144,14 @@ impl Stack {
                         input,
                         &mut buffers.inner,
                     )),
+                    FeedForward::Sparse { up, down } => {
+                        let rows = input.len() / up.inputs();
+                        let active = buffers.values.resize(rows * up.outputs());
+                        let product = up.to(Epilogue::Activate(Activation::Relu), active);
+                        project(team, &mut buffers.products, input, [product]);
+                        down.apply(team, active, buffers.inner.resize(input.len()));
+                        None
+                    }
                     FeedForward::Experts(experts) => {
                         experts.apply(team, buffers, input);
                         None

@@ -56,6 +56,8 @@ pub(crate) fn load(
     let decoder =
         loader(&spec.decoder).stack(target, Side::Decoder { reads_source: encoder.is_some() })?;
     adapters.iter().try_for_each(Adapter::check_all_used)?;
+    let is_marian = tensors.checkpoint.config.get::<String>("model_type")? == "bergamot";
+    ensure!(shortlist.is_none() || is_marian, Model, "only a Bergamot model takes a shortlist");
     let shortlist =
         shortlist.map(|shortlist| ShortlistedOutput::new(tensors, shortlist, &vocabulary, &output));
     Ok(Transformer {
@@ -227,6 +229,11 @@ impl<'a> Loader<'a> {
             let gate = spec.gated.then(|| self.linear(Role::Gate, [inner, width]));
             (gate.transpose()?, self.linear(Role::Up, [inner, width])?)
         };
+        if let (Activation::Relu, None, []) = (spec.activation, &gate, self.adapters)
+            && let Some(down) = self.tensors.sparse_linear(self.require(down)?, [width, inner])?
+        {
+            return Ok(FeedForward::Sparse { up, down });
+        }
         let down = self.linear(down, [width, inner])?;
         Ok(FeedForward::Dense(Perceptron { gate, up, down, activation: spec.activation }))
     }

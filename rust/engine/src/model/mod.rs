@@ -5,6 +5,7 @@ mod experts;
 mod forward;
 mod load;
 mod mixers;
+mod output;
 mod positions;
 mod shortlist;
 mod tensors;
@@ -12,7 +13,7 @@ mod vocabulary_tensors;
 
 use std::sync::Arc;
 
-use dragoman_kernels::{Activation, CacheType, Linear, Norm, PageLayout, Visibility};
+use dragoman_kernels::{Activation, CacheType, Linear, Norm, PageLayout, SparseLinear, Visibility};
 
 pub(crate) use adapters::Adapter;
 pub(crate) use forward::{Run, Workspace};
@@ -86,6 +87,11 @@ struct Projections {
 #[expect(clippy::large_enum_variant, reason = "there is one per layer")]
 enum FeedForward {
     Dense(Perceptron),
+    /// With a ReLU between the two, which leaves most activations zero.
+    Sparse {
+        up: Linear,
+        down: SparseLinear,
+    },
     Experts(Experts),
 }
 

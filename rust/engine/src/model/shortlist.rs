@@ -1,13 +1,12 @@
 //! Marian's lexical shortlist: for each source word, the few target words worth scoring.
 
 use byteorder::{ByteOrder, LE};
-use dragoman_kernels::{BlockType, InstructionSet, Linear, Matrix};
+use dragoman_kernels::{InstructionSet, Linear, Selection, SelectiveLinear};
 
 use super::VocabularyTensors;
-use super::tensors::{TensorUse, Tensors};
+use super::tensors::Tensors;
 use crate::error::{Result, bail, ensure};
 
-const MAGIC: u64 = 0xF11A_48D5_0134_17F5;
 const HEADER_BYTES: usize = 48;
 /// Marian rounds each set up to a multiple of this.
 const SET_MULTIPLE: usize = 8;
@@ -21,6 +20,8 @@ pub struct Shortlist {
 }
 
 impl Shortlist {
+    pub const MAGIC: [u8; 8] = 0xF11A_48D5_0134_17F5_u64.to_le_bytes();
+
     /// The checksum is not verified: it depends on the C++ library that wrote the file.
     pub fn parse(bytes: &[u8]) -> Result<Self> {
         let Some((header, body)) = bytes.split_at_checked(HEADER_BYTES) else {
@@ -29,7 +30,11 @@ impl Shortlist {
         let mut fields = [0; 6];
         LE::read_u64_into(header, &mut fields);
         let [magic, _checksum, frequent, _per_word, offsets, targets] = fields;
-        ensure!(magic == MAGIC, Model, "the shortlist is not in Marian's binary format");
+        ensure!(
+            magic.to_le_bytes() == Self::MAGIC,
+            Model,
+            "the shortlist is not in Marian's binary format"
+        );
         let expected = u128::from(offsets) * 8 + u128::from(targets) * 4;
         ensure!(
             expected == body.len() as u128,
@@ -49,20 +54,20 @@ impl Shortlist {
     }
 }
 
-/// The output layer as stored rows, from which each sentence packs its own few.
+/// The output layer, of which each sentence uses a few rows.
 pub(crate) struct ShortlistedOutput {
     shortlist: Shortlist,
     /// Whether source ids are target ids too.
     shared_vocabulary: bool,
-    kind: BlockType,
-    rows: Vec<u8>,
+    size: usize,
+    layer: SelectiveLinear,
 }
 
 /// The part of the output layer that one sentence may use.
 pub(crate) struct Candidates {
     /// Ascending.
     pub tokens: Vec<u32>,
-    pub layer: Linear,
+    selection: Selection,
 }
 
 impl ShortlistedOutput {
@@ -78,33 +83,16 @@ impl ShortlistedOutput {
         let fits =
             covers_source && shortlist.targets.iter().all(|&target| (target as usize) < size);
         ensure!(fits, Model, "the shortlist belongs to a model with other vocabularies");
-        let stored = vocabulary.output.open()?;
-        let kind = tensors.resident_type(stored.kind, TensorUse::Vocabulary);
-        let row_bytes = kind.row_bytes(output.inputs());
-        let mut rows = vec![0; size * row_bytes];
-        for run in stored.runs() {
-            stored.read_as(
-                tensors.isa,
-                kind,
-                run.clone(),
-                &mut rows[run.start * row_bytes..run.end * row_bytes],
-            )?;
-        }
+        let layer = tensors.selective_linear(vocabulary.output, output.bias.clone())?;
         let shared_vocabulary =
             vocabulary.source.is_some_and(|source| std::ptr::eq(source, vocabulary.target));
-        Ok(Self { shortlist, shared_vocabulary, kind, rows })
+        Ok(Self { shortlist, shared_vocabulary, size, layer })
     }
 
     /// A set per sentence, not per batch, keeps translations independent of their neighbours.
     /// It holds the `required` tokens too.
-    pub fn candidates(
-        &self,
-        isa: InstructionSet,
-        output: &Linear,
-        source: &[u32],
-        required: impl Iterator<Item = u32>,
-    ) -> Candidates {
-        let (Shortlist { frequent, offsets, targets }, size) = (&self.shortlist, output.outputs());
+    pub fn candidates(&self, source: &[u32], required: impl Iterator<Item = u32>) -> Candidates {
+        let (Shortlist { frequent, offsets, targets }, size) = (&self.shortlist, self.size);
         let mut allowed = vec![0u64; size.div_ceil(64)];
         let listed = source
             .iter()
@@ -127,11 +115,17 @@ impl ShortlistedOutput {
                 word &= word - 1;
             }
         }
-        let bias = output
-            .bias
-            .as_ref()
-            .map(|bias| tokens.iter().map(|&token| bias[token as usize]).collect());
-        let weights = Matrix::select(isa, self.kind, &self.rows, output.inputs(), &tokens);
-        Candidates { tokens, layer: Linear { weights, bias, adapter: None } }
+        Candidates { selection: self.layer.select(&tokens), tokens }
+    }
+
+    /// `[rows, candidates]`. Marian neither scales nor caps logits.
+    pub fn logits(
+        &self,
+        isa: InstructionSet,
+        candidates: &Candidates,
+        states: &[f32],
+        logits: &mut [f32],
+    ) {
+        self.layer.apply(isa, &candidates.selection, states, logits);
     }
 }

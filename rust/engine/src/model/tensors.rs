@@ -1,8 +1,11 @@
 //! Finds tensors by their role, checks their shapes, and packs them at the chosen precision.
 
+use std::ops::Range;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
-use dragoman_kernels::{Arena, BlockType, InstructionSet, Linear, Matrix};
+use dragoman_kernels::{
+    Arena, BlockType, InstructionSet, Linear, Matrix, SelectiveLinear, SparseLinear,
+};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::checkpoint::{Checkpoint, Rows, Tensor};
@@ -73,7 +76,7 @@ impl<'a> Found<'a> {
 /// The rows of a stored matrix that make one layer.
 #[derive(Clone)]
 pub(super) struct Cut {
-    pub rows: std::ops::Range<usize>,
+    pub rows: Range<usize>,
     /// The head size, if the rows are queries or keys.
     pub rotary_head: Option<usize>,
 }
@@ -99,6 +102,11 @@ pub(super) fn check_shape(tensor: &Tensor, [rows, columns]: [usize; 2]) -> Resul
     );
     Ok(())
 }
+
+/// Fills a buffer with some stored rows.
+trait ReadRows: Fn(Range<usize>, &mut [u8]) -> Result<()> + Sync {}
+
+impl<F: Fn(Range<usize>, &mut [u8]) -> Result<()> + Sync> ReadRows for F {}
 
 pub(crate) struct Tensors<'a> {
     pub(super) isa: InstructionSet,
@@ -192,16 +200,16 @@ impl<'a> Tensors<'a> {
         })
     }
 
-    fn pack(
-        &self,
-        kind: BlockType,
-        shape: [usize; 2],
-        read: impl Fn(std::ops::Range<usize>, &mut [u8]) -> Result<()> + Sync,
-    ) -> Result<Matrix> {
-        (self.proceed)()?;
+    fn pack(&self, kind: BlockType, shape: [usize; 2], read: impl ReadRows) -> Result<Matrix> {
         self.bytes.fetch_add(kind.resident_bytes(shape), Relaxed);
+        Matrix::read(self.isa, &self.arena, kind, shape, self.reader(read)?)
+    }
+
+    /// Starts on the next matrix: what `read` gives is added to the digest.
+    fn reader(&self, read: impl ReadRows) -> Result<impl ReadRows> {
+        (self.proceed)()?;
         let digest = self.digester();
-        Matrix::read(self.isa, &self.arena, kind, shape, |run, stored| {
+        Ok(move |run: Range<usize>, stored: &mut [u8]| {
             read(run.clone(), stored).map(|()| digest(run.start, stored))
         })
     }
@@ -243,5 +251,41 @@ impl<'a> Tensors<'a> {
             bias: found.bias.map(bias).transpose()?,
             adapter: None,
         })
+    }
+
+    pub(super) fn selective_linear(
+        &self,
+        weight: &Tensor,
+        bias: Option<Vec<f32>>,
+    ) -> Result<SelectiveLinear> {
+        let kind =
+            if self.precision == Precision::Float32 { BlockType::F32 } else { BlockType::Q8_128 };
+        let (rows, row_bytes) = (weight.open()?, kind.row_bytes(weight.columns()));
+        let mut stored = vec![0; rows.len() * row_bytes];
+        for run in rows.runs() {
+            let bytes = &mut stored[run.start * row_bytes..run.end * row_bytes];
+            rows.read_as(self.isa, kind, run, bytes)?;
+        }
+        Ok(SelectiveLinear::new(&self.arena, kind, &stored, rows.columns, bias)?)
+    }
+
+    /// `None` if the matrix cannot make such a layer.
+    pub(super) fn sparse_linear(
+        &self,
+        found: Found,
+        shape: [usize; 2],
+    ) -> Result<Option<SparseLinear>> {
+        if !SparseLinear::takes(self.resident_type(found.weight.kind(), TensorUse::Layer), shape[1])
+        {
+            return Ok(None);
+        }
+        check_shape(found.weight, shape)?;
+        let bias = found.bias.map(|bias| self.vector(bias, shape[0])).transpose()?;
+        let rows = found.weight.open()?;
+        let read =
+            self.reader(|run, stored| rows.read_as(self.isa, SparseLinear::KIND, run, stored))?;
+        let layer = SparseLinear::read(&self.arena, shape, bias, read)?;
+        self.bytes.fetch_add(layer.resident_bytes(), Relaxed);
+        Ok(Some(layer))
     }
 }

@@ -1,9 +1,9 @@
 //! Beam search, step for step as transformers does it.
 
-use dragoman_kernels::{InstructionSet, log_sum_exp};
+use dragoman_kernels::InstructionSet;
 
 use super::options::EarlyStopping;
-use super::{Bounds, Decoding, FinishReason, Generated, Hypothesis, Logits, check_finite};
+use super::{Bounds, Decoding, FinishReason, Generated, Hypothesis, Logits, Sieve, check_finite};
 use crate::cache::common_prefix;
 use crate::error::{Result, ensure};
 
@@ -33,6 +33,11 @@ impl Beam {
         *self = Self::new(self.bounds);
     }
 
+    pub fn sieve(&self, decoding: &Decoding, hypothesis: &Hypothesis) -> Sieve {
+        let count = continuations_wanted(decoding).max(decoding.logprobs.unwrap_or(0));
+        Sieve::new(count, &decoding.penalties(&hypothesis.tokens, &self.bounds, |_| false))
+    }
+
     /// `rows` are the logits of each hypothesis.
     pub fn advance<'a>(
         &mut self,
@@ -43,17 +48,18 @@ impl Beam {
     ) -> Result<()> {
         let length = hypotheses[0].tokens.len() + 1;
         let forced = decoding.must_end(&hypotheses[0].tokens, &self.bounds);
-        // Enough that the beams can be filled even if every hypothesis also ends.
-        let wanted = decoding.beam_size * (1 + decoding.end_tokens.len().max(1));
+        let wanted = continuations_wanted(decoding);
         let mut continuations = Vec::with_capacity(wanted * hypotheses.len());
         for (parent, (hypothesis, mut logits)) in hypotheses.iter_mut().zip(rows).enumerate() {
-            let mut normalizer = check_finite(log_sum_exp(isa, logits.values))?;
+            let mut normalizer = check_finite(logits.normalizer(isa))?;
             if let Some(count @ 1..) = decoding.logprobs {
                 hypothesis.top_logprobs.push(logits.likeliest(isa, count, normalizer));
             }
-            decoding.penalize(&mut logits, normalizer, &hypothesis.tokens, &self.bounds, |_| false);
+            decoding
+                .penalties(&hypothesis.tokens, &self.bounds, |_| false)
+                .apply(&mut logits, normalizer);
             if decoding.renormalize {
-                normalizer = log_sum_exp(isa, logits.values);
+                normalizer = logits.normalizer(isa);
             }
             let best = if forced {
                 vec![(decoding.end_tokens[0], 0.0)]
@@ -132,6 +138,11 @@ impl Beam {
     }
 }
 
+/// Enough that the beams can be filled even if every hypothesis also ends.
+fn continuations_wanted(decoding: &Decoding) -> usize {
+    decoding.beam_size * (1 + decoding.end_tokens.len().max(1))
+}
+
 /// Replaces the hypotheses by their continuations. A parent's last child takes it over whole.
 fn branch(hypotheses: &mut Vec<Hypothesis>, continuations: &[Continuation]) {
     let child = |(index, continuation): (usize, &Continuation)| {
@@ -185,7 +196,7 @@ mod tests {
                     .iter()
                     .map(|hypothesis| logprobs(seed, &hypothesis.tokens))
                     .collect();
-                let rows = rows.iter_mut().map(|values| Logits { values, tokens: None });
+                let rows = rows.iter_mut().map(|values| Logits::whole(values));
                 beam.advance(InstructionSet::available()[0], &decoding, &mut hypotheses, rows)
                     .unwrap();
             }

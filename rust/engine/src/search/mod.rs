@@ -2,18 +2,21 @@
 
 mod beam;
 mod draft;
+mod logits;
 mod options;
 mod penalties;
 mod sampler;
+mod sieve;
 mod single;
 
 pub(crate) use beam::Beam;
+pub(crate) use logits::{Logits, check_finite};
 pub use options::Decoding;
 pub(crate) use options::check_tokens;
+pub(crate) use sieve::Sieve;
 pub(crate) use single::Single;
 
 use crate::cache::State;
-use crate::error::{Result, ensure};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum FinishReason {
@@ -76,51 +79,4 @@ pub(crate) struct Bounds {
     /// Tokens from here on count as generated. A forced language tag puts it inside the prompt.
     pub counted_from: usize,
     pub end: usize,
-}
-
-/// One row of logits.
-pub(crate) struct Logits<'a> {
-    pub values: &'a mut [f32],
-    /// The token of each value, ascending, if they are a shortlist.
-    pub tokens: Option<&'a [u32]>,
-}
-
-impl Logits<'_> {
-    fn token(&self, index: u32) -> u32 {
-        self.tokens.map_or(index, |tokens| tokens[index as usize])
-    }
-
-    fn index(&self, token: u32) -> Option<usize> {
-        self.tokens.map_or(Some(token as usize), |tokens| tokens.binary_search(&token).ok())
-    }
-
-    fn update(&mut self, token: u32, change: impl FnOnce(f32) -> f32) {
-        if let Some(value) = self.index(token).and_then(|index| self.values.get_mut(index)) {
-            *value = change(*value);
-        }
-    }
-
-    fn ban(&mut self, token: u32) {
-        self.update(token, |_| f32::NEG_INFINITY);
-    }
-
-    /// The `count` likeliest tokens with their log-probabilities.
-    fn likeliest(
-        &self,
-        isa: dragoman_kernels::InstructionSet,
-        count: usize,
-        normalizer: f32,
-    ) -> Vec<(u32, f32)> {
-        let best = dragoman_kernels::top_k(isa, self.values, count);
-        best.into_iter().map(|(index, logit)| (self.token(index), logit - normalizer)).collect()
-    }
-}
-
-pub(crate) fn check_finite(score: f32) -> Result<f32> {
-    ensure!(
-        score.is_finite(),
-        Model,
-        "the model gave scores that are not numbers (NaN); its weights are damaged"
-    );
-    Ok(score)
 }

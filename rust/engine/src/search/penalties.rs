@@ -5,8 +5,36 @@ use super::{Bounds, Decoding, Logits};
 /// DRY's penalty is astronomical long before a repetition has this many tokens.
 const MAX_REPETITION: usize = 64;
 
+#[derive(Clone, Copy)]
+enum Change {
+    Add(f32),
+    /// Divides a logit above the origin, and multiplies one below.
+    Scale(f32),
+    Ban,
+}
+
+pub(super) struct Penalties(Vec<(u32, Change)>);
+
+impl Penalties {
+    pub fn tokens(&self) -> impl Iterator<Item = u32> {
+        self.0.iter().map(|&(token, _)| token)
+    }
+
+    /// `origin` is the logit that counts as zero: beam search penalizes log-probabilities.
+    pub fn apply(&self, logits: &mut Logits, origin: f32) {
+        for &(token, change) in &self.0 {
+            logits.update(token, |logit| match change {
+                Change::Add(term) => logit + term,
+                Change::Scale(factor) if logit < origin => origin + (logit - origin) * factor,
+                Change::Scale(factor) => origin + (logit - origin) * factor.recip(),
+                Change::Ban => f32::NEG_INFINITY,
+            });
+        }
+    }
+}
+
 impl Decoding {
-    /// Whether [`Self::penalize`] may change a logit without banning its token.
+    /// Whether [`Self::penalties`] may change a logit without banning its token.
     pub(super) fn reweighs(&self) -> bool {
         let penalties = [
             self.repetition_penalty - 1.0,
@@ -22,66 +50,56 @@ impl Decoding {
         self.force_end && tokens.len() + 1 == bounds.end && !self.end_tokens.is_empty()
     }
 
-    /// `origin` is the logit that counts as zero: beam search penalizes log-probabilities.
-    /// `breaks` tells the tokens at which DRY stops looking back.
-    pub(super) fn penalize(
+    /// What is to be done to the logits after `tokens`, in order. `breaks` tells the tokens at
+    /// which DRY stops looking back.
+    pub(super) fn penalties(
         &self,
-        logits: &mut Logits,
-        origin: f32,
         tokens: &[u32],
         bounds: &Bounds,
         breaks: impl Fn(u32) -> bool,
-    ) {
-        for &(token, bias) in &self.logit_bias {
-            logits.update(token, |logit| logit + bias);
-        }
+    ) -> Penalties {
+        let mut changes: Vec<_> =
+            self.logit_bias.iter().map(|&(token, bias)| (token, Change::Add(bias))).collect();
         if self.repetition_penalty != 1.0 {
             let recent =
                 &tokens[tokens.len().saturating_sub(self.penalty_window.unwrap_or(usize::MAX))..];
-            let factor = |logit: f32| {
-                if logit < origin {
-                    self.repetition_penalty
-                } else {
-                    self.repetition_penalty.recip()
-                }
-            };
             for_counts(recent, |token, _| {
-                logits.update(token, |logit| origin + (logit - origin) * factor(logit))
+                changes.push((token, Change::Scale(self.repetition_penalty)))
             });
         }
         if self.presence_penalty != 0.0 || self.frequency_penalty != 0.0 {
             let penalty = |count| self.presence_penalty + self.frequency_penalty * count as f32;
             for_counts(&tokens[bounds.prompt..], |token, count| {
-                logits.update(token, |logit| logit - penalty(count))
+                changes.push((token, Change::Add(-penalty(count))))
             });
         }
         if self.dry_multiplier > 0.0 {
-            self.penalize_repetitions(logits, tokens, breaks);
+            changes.extend(self.dry_penalties(tokens, breaks));
         }
         if let Some(lead) =
             self.no_repeat_ngram_size.checked_sub(1).filter(|&lead| lead < tokens.len())
         {
             let repeats = tokens.windows(lead + 1).filter(|ngram| tokens.ends_with(&ngram[..lead]));
-            repeats.for_each(|ngram| logits.ban(ngram[lead]));
+            changes.extend(repeats.map(|ngram| (ngram[lead], Change::Ban)));
         }
         for (&last, lead) in self.banned.iter().filter_map(|sequence| sequence.split_last()) {
             // Some published lists ban the end token, and transformers ignores that.
             if tokens.ends_with(lead) && !(lead.is_empty() && self.end_tokens.contains(&last)) {
-                logits.ban(last);
+                changes.push((last, Change::Ban));
             }
         }
         if self.ignore_eos || tokens.len() - bounds.counted_from < self.min_tokens {
-            self.end_tokens.iter().for_each(|&token| logits.ban(token));
+            changes.extend(self.end_tokens.iter().map(|&token| (token, Change::Ban)));
         }
+        Penalties(changes)
     }
 
     /// DRY: a token that would lengthen a repetition is penalized exponentially in its length.
-    fn penalize_repetitions(
+    fn dry_penalties(
         &self,
-        logits: &mut Logits,
         tokens: &[u32],
         breaks: impl Fn(u32) -> bool,
-    ) {
+    ) -> impl Iterator<Item = (u32, Change)> {
         let reach =
             tokens.iter().rev().take(MAX_REPETITION).take_while(|&&token| !breaks(token)).count();
         let mut longest = std::collections::BTreeMap::new();
@@ -91,11 +109,11 @@ impl Decoding {
             let known = longest.entry(tokens[next]).or_insert(length);
             *known = length.max(*known);
         }
-        for (token, length) in longest.into_iter().filter(|&(token, _)| !breaks(token)) {
+        longest.into_iter().filter(move |&(token, _)| !breaks(token)).map(|(token, length)| {
             let penalty =
                 self.dry_multiplier * self.dry_base.powi((length - self.dry_allowed_length) as i32);
-            logits.update(token, |logit| logit - penalty.min(1e30));
-        }
+            (token, Change::Add(-penalty.min(1e30)))
+        })
     }
 }
 
@@ -123,13 +141,9 @@ mod tests {
     fn penalized(decoding: Decoding, tokens: &[u32]) -> [f32; 4] {
         let mut values = [2.0, -2.0, 2.0, 2.0];
         let bounds = Bounds { prompt: 1, counted_from: 1, end: 99 };
-        decoding.penalize(
-            &mut Logits { values: &mut values, tokens: None },
-            0.0,
-            tokens,
-            &bounds,
-            |token| token == 3,
-        );
+        decoding
+            .penalties(tokens, &bounds, |token| token == 3)
+            .apply(&mut Logits::whole(&mut values), 0.0);
         values
     }
 

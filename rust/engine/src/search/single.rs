@@ -1,9 +1,11 @@
 //! Greedy decoding and sampling: one hypothesis, which may advance by several tokens a step.
 
-use dragoman_kernels::{InstructionSet, log_sum_exp};
+use dragoman_kernels::InstructionSet;
 
 use super::sampler::Sampler;
-use super::{Bounds, Decoding, FinishReason, Generated, Hypothesis, Logits, check_finite, draft};
+use super::{
+    Bounds, Decoding, FinishReason, Generated, Hypothesis, Logits, Sieve, check_finite, draft,
+};
 use crate::error::{Result, bail, ensure};
 use crate::text::{Verdict, Writer};
 
@@ -27,6 +29,12 @@ impl Single {
     pub fn draft(&self, hypothesis: &mut Hypothesis, limit: usize) {
         let room = self.bounds.end - hypothesis.tokens.len() - 1;
         hypothesis.drafted = draft::extend(&mut hypothesis.tokens, limit.min(room));
+    }
+
+    /// For greedy decoding with no writer and no draft.
+    pub fn sieve(&self, decoding: &Decoding, hypothesis: &Hypothesis) -> Sieve {
+        let count = decoding.logprobs.unwrap_or(0).max(1);
+        Sieve::new(count, &decoding.penalties(&hypothesis.tokens, &self.bounds, |_| false))
     }
 
     /// `rows` are the logits after the last sure token and after each drafted one.
@@ -97,7 +105,7 @@ impl Single {
         // Log-probabilities are the model's own, from before any penalty.
         let (mut normalizer, mut likeliest, mut original) = (0.0, Vec::new(), None);
         if let Some(count) = decoding.logprobs {
-            normalizer = check_finite(log_sum_exp(isa, logits.values))?;
+            normalizer = check_finite(logits.normalizer(isa))?;
             likeliest = logits.likeliest(isa, count, normalizer);
             original = decoding.reweighs().then(|| logits.values.to_vec());
         }
@@ -106,7 +114,7 @@ impl Single {
                 .as_ref()
                 .is_some_and(|writer| writer.spells_any(token, &decoding.dry_breakers))
         };
-        decoding.penalize(&mut logits, 0.0, &hypothesis.tokens, &self.bounds, breaks);
+        decoding.penalties(&hypothesis.tokens, &self.bounds, breaks).apply(&mut logits, 0.0);
         if let Some(writer) = &mut self.writer {
             writer.mask(logits.values, &decoding.end_tokens)?;
         }

@@ -4,9 +4,10 @@ use dragoman_kernels::Team;
 use parking_lot::Mutex;
 
 use super::policy;
-use super::request::Request;
+use super::request::{Request, Scoring};
 use crate::error::contain;
 use crate::model::{Transformer, Workspace};
+use crate::search::Sieve;
 
 #[derive(Default)]
 pub(super) struct Executor {
@@ -32,8 +33,7 @@ impl Executor {
                     .map(crate::Error::from);
                 requests.iter_mut().for_each(|request| request.failure.clone_from(&failure));
                 if transformer.shortlist.is_some() {
-                    let isa = team.isa();
-                    team.for_each(requests, |request| request.prepare_output(isa, transformer));
+                    team.for_each(requests, |request| request.prepare_output(transformer));
                 }
             },
         );
@@ -87,28 +87,42 @@ fn decode(
     transformer: &Transformer,
     batch: &mut [&mut Request],
 ) {
-    batch.sort_by_key(|request| !request.needs_logits());
-    let counts = |request: &&mut Request| {
-        let outputs = request.outputs() * request.hypotheses.len();
-        (outputs, if request.needs_logits() { outputs } else { 0 })
-    };
-    let counts: Vec<_> = batch.iter().map(counts).collect();
+    batch.sort_by_key(|request| request.scoring());
+    let outputs =
+        |request: &&mut Request| (request.outputs() * request.hypotheses.len(), request.scoring());
+    let outputs: Vec<_> = batch.iter().map(outputs).collect();
+    let mut sieves: Vec<_> = batch.iter().flat_map(|request| request.sieves()).collect();
     let mut runs: Vec<_> = batch.iter_mut().flat_map(|request| request.runs()).collect();
-    transformer.decode(team, workspace, &mut runs, counts.iter().map(|count| count.1).sum());
+    transformer.decode(team, workspace, &mut runs);
+
+    let (isa, rows) = (team.isa(), sieves.len());
+    let width = policy::sifted_width(rows, team.threads()).next_multiple_of(Sieve::PART);
+    transformer.score_in_parts(team, workspace, rows, width, |team, part| {
+        let rows = part.chunks_mut(part.len() / rows);
+        let mut pairs: Vec<_> = sieves.iter_mut().zip(rows).collect();
+        team.for_each(&mut pairs, |(sieve, row)| sieve.add(isa, row));
+    });
+    let whole = outputs.iter().filter(|output| output.1 == Scoring::Whole).map(|output| output.0);
+    transformer.score_rows(team, workspace, rows..rows + whole.sum::<usize>());
 
     let (mut states, mut logits) = (&*workspace.hidden, &mut *workspace.logits);
-    let mut ready = Vec::with_capacity(batch.len());
-    for (request, (outputs, logit_rows)) in
-        batch.iter_mut().zip(counts).filter(|(_, count)| count.0 > 0)
+    let (mut sieves, mut ready) = (sieves.as_mut_slice(), Vec::with_capacity(batch.len()));
+    for (request, (count, scoring)) in
+        batch.iter_mut().zip(outputs).filter(|(_, output)| output.0 > 0)
     {
-        let own_states = states.split_off(..outputs * transformer.width).expect("one per output");
-        let own_logits = logits
-            .split_off_mut(..logit_rows * transformer.output.outputs())
-            .expect("one per output");
-        ready.push((request, own_states, own_logits));
+        let count_if = |wanted| if scoring == wanted { count } else { 0 };
+        let own = (
+            states.split_off(..count * transformer.width),
+            logits.split_off_mut(..count_if(Scoring::Whole) * transformer.output.outputs()),
+            sieves.split_off_mut(..count_if(Scoring::Sifted)),
+        );
+        let (Some(states), Some(logits), Some(sieves)) = own else {
+            unreachable!("all are counted")
+        };
+        ready.push((request, states, logits, sieves));
     }
-    let isa = team.isa();
-    team.for_each(&mut ready, |(request, states, logits)| {
-        request.failure = contain(|| request.advance(isa, transformer, states, logits)).err();
+    team.for_each(&mut ready, |(request, states, logits, sieves)| {
+        request.failure =
+            contain(|| request.advance(isa, transformer, states, logits, sieves)).err();
     });
 }

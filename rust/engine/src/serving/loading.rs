@@ -14,7 +14,7 @@ use crate::model::{self, Adapter, Precision, Shortlist, Tensors, Transformer, Vo
 use crate::spec::Spec;
 
 /// Raised whenever the arithmetic or the pages change, so that older saved caches are rebuilt.
-const CACHE_REVISION: u32 = 1;
+const CACHE_REVISION: u32 = 2;
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]

@@ -8,7 +8,7 @@ const LOGIT_BYTES_PER_THREAD: usize = 24 << 20;
 const HYPOTHESES_PER_THREAD: usize = 96;
 /// Each sentence brings its source's keys and values and perhaps a shortlist, which every step
 /// reads. With more than this, they no longer stay in the shared cache.
-const SENTENCES_PER_THREAD: usize = 24;
+const SENTENCES_PER_THREAD: usize = 32;
 /// With these many rows, a lane's activations stay in its core's own cache.
 const LANE_ROWS: std::ops::RangeInclusive<usize> = 8..=144;
 /// Up to this many rows cost little more than one, so guesses are nearly free.
@@ -32,7 +32,7 @@ impl Limits {
         let outputs = LOGIT_BYTES_PER_THREAD / (vocabulary * size_of::<f32>());
         Self {
             rows: affordable.min(*STEP_ROWS.end()),
-            outputs: threads * outputs.clamp(SENTENCES_PER_THREAD, HYPOTHESES_PER_THREAD),
+            outputs: threads * outputs.clamp(24, HYPOTHESES_PER_THREAD),
             sentences: threads * SENTENCES_PER_THREAD,
             source_rows: affordable.min(4 * LANE_ROWS.end() * threads),
         }
@@ -62,6 +62,13 @@ pub(super) fn lanes(rows: &[usize], threads: usize) -> Vec<usize> {
         before += rows;
     }
     lanes
+}
+
+/// The logits of each of `rows` that are computed and sifted at a time. A team would wait for its
+/// slowest thread after every part, so it takes as many as the shared cache holds.
+pub(super) fn sifted_width(rows: usize, threads: usize) -> usize {
+    let bytes = if threads == 1 { 256 << 10 } else { threads << 21 };
+    (bytes / size_of::<f32>()).div_ceil(rows.max(1))
 }
 
 /// What a running request has waiting.

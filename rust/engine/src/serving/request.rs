@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use dragoman_kernels::{Floats, InstructionSet, ProductScratch, Team, log_sum_exp};
+use dragoman_kernels::InstructionSet;
 use serde::Deserialize;
 
 use super::job::{Outcome, Ticket};
@@ -11,7 +11,7 @@ use super::policy::Demand;
 use crate::cache::State;
 use crate::error::{Error, Result};
 use crate::model::{Candidates, Run, Transformer};
-use crate::search::{Beam, Decoding, Hypothesis, Logits, Single, check_finite};
+use crate::search::{Beam, Decoding, Hypothesis, Logits, Sieve, Single, check_finite};
 use crate::text::Writer;
 
 #[derive(Default, Deserialize)]
@@ -45,11 +45,12 @@ pub(super) enum Task {
     Evaluate(Evaluation, Vec<f32>),
 }
 
-/// A sentence's part of the output layer, with buffers for applying it.
-struct OwnOutput {
-    candidates: Candidates,
-    logits: Floats,
-    scratch: ProductScratch,
+/// What a request needs of the model's whole output layer.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Scoring {
+    Sifted,
+    Whole,
+    None,
 }
 
 pub(super) struct Request {
@@ -64,7 +65,7 @@ pub(super) struct Request {
     pub cached_tokens: usize,
     pub failure: Option<Error>,
     prompt_tokens: usize,
-    own_output: Option<Box<OwnOutput>>,
+    candidates: Option<Candidates>,
     submitted: Instant,
     admitted: Option<Instant>,
     first_token: Option<Instant>,
@@ -83,7 +84,7 @@ impl Request {
             cached_tokens: 0,
             failure: None,
             prompt_tokens,
-            own_output: None,
+            candidates: None,
             submitted: Instant::now(),
             admitted: None,
             first_token: None,
@@ -149,32 +150,38 @@ impl Request {
         }
     }
 
-    /// Packs the sentence's part of the output layer, if the model has a shortlist.
-    pub fn prepare_output(&mut self, isa: InstructionSet, transformer: &Transformer) {
+    /// Selects the sentence's part of the output layer, if the model has a shortlist.
+    pub fn prepare_output(&mut self, transformer: &Transformer) {
         let (Task::Single(decoding, _) | Task::Beam(decoding, _)) = &self.task else { return };
         if let Some(shortlist) = &transformer.shortlist {
             let favoured =
                 decoding.logit_bias.iter().filter(|entry| entry.1 > 0.0).map(|entry| entry.0);
             let required = decoding.end_tokens.iter().copied().chain(favoured);
-            let candidates = shortlist.candidates(isa, &transformer.output, &self.source, required);
-            self.own_output = Some(
-                OwnOutput {
-                    candidates,
-                    logits: Floats::default(),
-                    scratch: ProductScratch::default(),
-                }
-                .into(),
-            );
+            self.candidates = Some(shortlist.candidates(&self.source, required));
         }
     }
 
-    /// Whether its outputs go through the whole output layer.
-    pub fn needs_logits(&self) -> bool {
-        self.own_output.is_none()
-            && !matches!(
-                self.task,
-                Task::Evaluate(Evaluation::MeanState | Evaluation::LastState, _)
-            )
+    pub fn scoring(&self) -> Scoring {
+        let translates = !self.source.is_empty();
+        match &self.task {
+            _ if self.candidates.is_some() => Scoring::None,
+            Task::Evaluate(Evaluation::MeanState | Evaluation::LastState, _) => Scoring::None,
+            Task::Beam(..) => Scoring::Sifted,
+            Task::Single(decoding, _) if translates && decoding.temperature == 0.0 => {
+                Scoring::Sifted
+            }
+            _ => Scoring::Whole,
+        }
+    }
+
+    /// One for each final state of the current step, if its logits are sifted.
+    pub fn sieves(&self) -> impl Iterator<Item = Sieve> {
+        let is_sifted = self.scoring() == Scoring::Sifted && self.outputs() > 0;
+        self.hypotheses.iter().filter_map(move |hypothesis| match &self.task {
+            Task::Single(decoding, single) if is_sifted => Some(single.sieve(decoding, hypothesis)),
+            Task::Beam(decoding, beam) if is_sifted => Some(beam.sieve(decoding, hypothesis)),
+            _ => None,
+        })
     }
 
     /// Final states per hypothesis that the current step gives it. Valid before the step.
@@ -200,24 +207,28 @@ impl Request {
         })
     }
 
-    /// Takes a step's final states, and their logits if it needs those.
+    /// Takes a step's final states, and what its [`Scoring`] asks for.
     pub fn advance(
         &mut self,
         isa: InstructionSet,
         transformer: &Transformer,
         states: &[f32],
         logits: &mut [f32],
+        sieves: &mut [Sieve],
     ) -> Result<()> {
         self.first_token.get_or_insert_with(Instant::now);
-        let (logits, tokens, size) = match self.own_output.as_deref_mut() {
-            Some(OwnOutput { candidates: Candidates { tokens, layer }, logits, scratch }) => {
-                let logits = logits.resize(states.len() / transformer.width * tokens.len());
-                transformer.score(&mut Team::solo(isa), scratch, layer, states, logits);
-                (logits, Some(tokens.as_slice()), tokens.len())
-            }
-            None => (logits, None, transformer.output.outputs()),
-        };
-        let rows = logits.chunks_mut(size).map(|values| Logits { values, tokens });
+        let mut shortlisted = Vec::new();
+        let (logits, tokens, size) =
+            match transformer.shortlist.as_ref().zip(self.candidates.as_ref()) {
+                Some((shortlist, candidates @ Candidates { tokens, .. })) => {
+                    shortlisted.resize(states.len() / transformer.width * tokens.len(), 0.0);
+                    shortlist.logits(isa, candidates, states, &mut shortlisted);
+                    (shortlisted.as_mut_slice(), Some(tokens.as_slice()), tokens.len())
+                }
+                None => (logits, None, transformer.output.outputs()),
+            };
+        let rows = logits.chunks_mut(size).map(|values| Logits { tokens, ..Logits::whole(values) });
+        let rows = rows.chain(sieves.iter_mut().map(Sieve::finish));
         match &mut self.task {
             Task::Single(decoding, single) => {
                 single.advance(isa, decoding, &mut self.hypotheses[0], rows)?;
@@ -235,9 +246,7 @@ impl Request {
             }
             Task::Evaluate(Evaluation::Logprobs, values) => {
                 for (row, &next) in rows.zip(&self.hypotheses[0].tokens[values.len() + 1..]) {
-                    values.push(
-                        row.values[next as usize] - check_finite(log_sum_exp(isa, row.values))?,
-                    );
+                    values.push(row.values[next as usize] - check_finite(row.normalizer(isa))?);
                 }
             }
             Task::Evaluate(Evaluation::LastState, values) => values.extend(states),

@@ -33,8 +33,12 @@ pub(super) struct Scheduler {
 impl Scheduler {
     pub fn new(model: Arc<Loaded>, threads: Arc<Pool>) -> Self {
         let (prefixes, executor, waiting, running) = Default::default();
+        let interleaved = match model.transformer.encoder {
+            Some(_) => 0, // Sentences are short, and beams copy pages.
+            None => model.info.cache_bytes / model.pages.bytes(),
+        };
         Self {
-            pages: PagePool::new(model.pages),
+            pages: PagePool::new(model.pages, interleaved),
             model,
             threads,
             prefixes,
@@ -251,7 +255,7 @@ impl Scheduler {
             let mut clean = self.pages.take()?;
             clean.copy_from(page, used);
             clean.erase_from(self.model.isa, used);
-            bytes.extend(clean.bytes());
+            clean.export(&mut bytes);
         }
         Ok((state.tokens, bytes))
     }
@@ -269,7 +273,7 @@ impl Scheduler {
             let mut state = State::default();
             state.reserve(&self.pages, tokens.len())?;
             for ((page, _, _), bytes) in state.slots(tokens.len()).zip(bytes.chunks(page_bytes)) {
-                page.bytes_mut().copy_from_slice(bytes);
+                page.import(bytes);
             }
             state.tokens = tokens.len();
             self.prefixes.insert(tokens, state);

@@ -4,12 +4,14 @@
 //! are merged in order. Segments may therefore run on one thread or on many with the same result.
 
 mod pages;
+mod pool;
 mod segment;
 
 use std::ops::Range;
 use std::sync::Arc;
 
-pub use pages::{CacheType, PAGE_TOKENS, Page, PageLayout, PagePool};
+pub use pages::{CacheType, PAGE_TOKENS, PageLayout};
+pub use pool::{Page, PagePool};
 use segment::{MAX_QUERIES, Partial, SEGMENT_TOKENS, Scores};
 
 use crate::matmul::part;
@@ -185,7 +187,6 @@ impl Attention<'_> {
         tiles.clear();
         for (index, sequence) in sequences.iter().enumerate() {
             assert!(sequence.keys > 0 && sequence.pages.len() * PAGE_TOKENS >= sequence.keys);
-            assert!(sequence.pages.iter().all(|page| page.layout() == self.layout));
             let queries = sequence.rows.len() * self.group();
             let (first, count) = (tiles.len(), queries.div_ceil(MAX_QUERIES));
             tiles.extend((0..count).map(|tile| {

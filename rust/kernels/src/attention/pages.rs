@@ -1,19 +1,19 @@
-//! Pages of keys and values. For each layer and key/value head, a page holds
+//! Pages of keys and values. For each layer and key/value head, a page has two cells:
 //!
 //! ```text
-//! keys    [head size][16 tokens]           a panel: one vector of scores needs no sum across lanes
-//! values  [16 tokens][head size, padded to whole vectors]
-//! scales  [keys, values][16 tokens] f32    in the 8-bit cache
+//! keys    [head size][16 tokens]    a panel: one vector of scores needs no sum across lanes
+//! values  [16 tokens][head size]
 //! ```
+//!
+//! The head size is padded to whole vectors. In the 8-bit cache, each cell ends with a scale per
+//! token.
 
 use std::simd::prelude::*;
-use std::sync::Arc;
 
-use parking_lot::Mutex;
-
-use crate::isa::{Isa, vectorized};
+use super::Page;
+use crate::isa::{Isa, prefetch, vectorized};
 use crate::math::{byte_scale, for_vectors, load, round, splat};
-use crate::memory::{Arena, LINE, Region};
+use crate::memory::LINE;
 use crate::{InstructionSet, LANES};
 
 pub const PAGE_TOKENS: usize = LANES;
@@ -94,7 +94,11 @@ pub struct PageLayout {
 
 impl PageLayout {
     pub fn bytes(&self) -> usize {
-        self.layers * self.heads * self.head_bytes()
+        self.cells() * self.cell_bytes()
+    }
+
+    pub(super) fn cells(&self) -> usize {
+        2 * self.layers * self.heads
     }
 
     #[inline(always)]
@@ -103,94 +107,45 @@ impl PageLayout {
     }
 
     #[inline(always)]
-    pub(super) fn values_offset(&self) -> usize {
+    pub(super) fn scales_offset(&self) -> usize {
         self.padded_size() * PAGE_TOKENS * self.cache_type.bytes()
     }
 
     #[inline(always)]
-    pub(super) fn scales_offset(&self) -> usize {
-        2 * self.values_offset()
+    pub(super) fn cell_bytes(&self) -> usize {
+        self.scales_offset() + if self.cache_type == CacheType::I8 { LINE } else { 0 }
     }
 
+    /// The cell of a head's keys. Its values have the next.
     #[inline(always)]
-    pub(super) fn head_bytes(&self) -> usize {
-        self.scales_offset() + if self.cache_type == CacheType::I8 { 2 * LINE } else { 0 }
-    }
-
-    #[inline(always)]
-    pub(super) fn head_offset(&self, layer: usize, head: usize) -> usize {
-        (layer * self.heads + head) * self.head_bytes()
-    }
-}
-
-/// Hands out pages, and takes them back when they are dropped.
-pub struct PagePool {
-    layout: PageLayout,
-    arena: Arena,
-    stock: Mutex<Stock>,
-}
-
-#[derive(Default)]
-struct Stock {
-    free: Vec<Region>,
-    in_use: usize,
-}
-
-impl PagePool {
-    pub fn new(layout: PageLayout) -> Arc<Self> {
-        Arc::new(Self { layout, arena: Arena::default(), stock: Mutex::default() })
-    }
-
-    pub fn pages_in_use(&self) -> usize {
-        self.stock.lock().in_use
-    }
-
-    /// A page with whatever its last user left in it.
-    pub fn take(self: &Arc<Self>) -> std::io::Result<Page> {
-        let mut stock = self.stock.lock();
-        let bytes =
-            stock.free.pop().map_or_else(|| self.arena.allocate(self.layout.bytes()), Ok)?;
-        stock.in_use += 1;
-        Ok(Page { bytes: Some(bytes), pool: self.clone() })
-    }
-}
-
-/// The keys and values of up to [`PAGE_TOKENS`] consecutive tokens, in all layers.
-pub struct Page {
-    /// Taken only on drop.
-    bytes: Option<Region>,
-    pool: Arc<PagePool>,
-}
-
-impl Drop for Page {
-    fn drop(&mut self) {
-        let mut stock = self.pool.stock.lock();
-        stock.free.extend(self.bytes.take());
-        stock.in_use -= 1;
+    pub(super) fn key_cell(&self, layer: usize, head: usize) -> usize {
+        2 * (layer * self.heads + head)
     }
 }
 
 impl Page {
-    pub fn bytes(&self) -> &[u8] {
-        self.bytes.as_ref().expect("not dropped")
-    }
-
-    pub fn bytes_mut(&mut self) -> &mut [u8] {
-        self.bytes.as_mut().expect("not dropped")
-    }
-
-    pub fn layout(&self) -> &PageLayout {
-        &self.pool.layout
-    }
-
     /// Copies the first `tokens` of another page, and perhaps some of what follows them.
     pub fn copy_from(&mut self, other: &Page, tokens: usize) {
         let layout = *self.layout();
-        let used = layout.values_offset() + layout.values_offset() / PAGE_TOKENS * tokens;
-        let heads = self.bytes_mut().chunks_exact_mut(layout.head_bytes());
-        for (head, other) in heads.zip(other.bytes().chunks_exact(layout.head_bytes())) {
-            head[..used].copy_from_slice(&other[..used]);
-            head[layout.scales_offset()..].copy_from_slice(&other[layout.scales_offset()..]);
+        let (scales, used) =
+            (layout.scales_offset(), layout.scales_offset() / PAGE_TOKENS * tokens);
+        for keys in (0..layout.cells()).step_by(2) {
+            self.cell_mut(keys).copy_from_slice(other.cell(keys));
+            let (values, other) = (self.cell_mut(keys + 1), other.cell(keys + 1));
+            values[..used].copy_from_slice(&other[..used]);
+            values[scales..].copy_from_slice(&other[scales..]);
+        }
+    }
+
+    /// Appends [`PageLayout::bytes`] bytes.
+    pub fn export(&self, bytes: &mut Vec<u8>) {
+        (0..self.layout().cells()).for_each(|cell| bytes.extend(self.cell(cell)));
+    }
+
+    /// Takes what [`Self::export`] gave.
+    pub fn import(&mut self, bytes: &[u8]) {
+        for (cell, bytes) in bytes.chunks(self.layout().cell_bytes()).enumerate() {
+            self.cell_mut(cell).copy_from_slice(bytes);
         }
     }
 
@@ -212,49 +167,57 @@ impl Page {
         keys: &[f32],
         values: &[f32],
     ) {
-        let layout = *self.layout();
-        let heads =
-            &mut self.bytes_mut()[layout.head_offset(layer, 0)..layout.head_offset(layer + 1, 0)];
-        vectorized!(isa, |cpu| match layout.cache_type {
-            CacheType::F32 => write_heads::<f32>(cpu, &layout, heads, first, keys, values),
-            CacheType::F16 => write_heads::<u16>(cpu, &layout, heads, first, keys, values),
-            CacheType::I8 => write_heads::<i8>(cpu, &layout, heads, first, keys, values),
+        vectorized!(isa, |cpu| match self.layout().cache_type {
+            CacheType::F32 => self.write_as::<f32>(cpu, layer, first, keys, values),
+            CacheType::F16 => self.write_as::<u16>(cpu, layer, first, keys, values),
+            CacheType::I8 => self.write_as::<i8>(cpu, layer, first, keys, values),
         });
     }
-}
 
-#[inline(always)]
-fn write_heads<E: Element>(
-    cpu: impl Isa,
-    layout: &PageLayout,
-    heads: &mut [u8],
-    first: usize,
-    keys: &[f32],
-    values: &[f32],
-) {
-    let (size, vectors) = (layout.head_size, layout.padded_size() / LANES);
-    for (head, bytes) in heads.chunks_exact_mut(layout.head_bytes()).enumerate() {
-        let (elements, scales) = bytes.split_at_mut(layout.scales_offset());
-        let scales: &mut [f32] = bytemuck::cast_slice_mut(scales);
-        let elements = bytemuck::cast_slice_mut::<u8, E>(elements).as_chunks_mut::<LANES>().0;
-        let (key_panel, value_rows) = elements.split_at_mut(layout.padded_size());
-        let tokens =
-            keys.chunks_exact(layout.heads * size).zip(values.chunks_exact(layout.heads * size));
-        for (slot, (key, value)) in (first..PAGE_TOKENS).zip(tokens) {
-            let (key, value) = (&key[head * size..][..size], &value[head * size..][..size]);
-            let (mut key_factor, mut value_factor) = (1.0, 1.0);
-            if E::SCALED {
-                (scales[slot], key_factor) = byte_scale(key);
-                (scales[PAGE_TOKENS + slot], value_factor) = byte_scale(value);
+    #[inline(always)]
+    fn write_as<E: Element>(
+        &mut self,
+        cpu: impl Isa,
+        layer: usize,
+        first: usize,
+        keys: &[f32],
+        values: &[f32],
+    ) {
+        let layout = *self.layout();
+        let (size, vectors) = (layout.head_size, layout.padded_size() / LANES);
+        for head in 0..layout.heads {
+            // Even one token's key lies in every line of its cell.
+            for ahead in if head == 0 { 0 } else { head + 2 }..layout.heads.min(head + 3) {
+                let cell = layout.key_cell(layer, ahead);
+                self.cell(cell).chunks(LINE).for_each(|line| prefetch(line.as_ptr()));
+                let row_bytes = vectors * size_of::<[E; LANES]>();
+                self.cell(cell + 1)[first * row_bytes..][..row_bytes]
+                    .chunks(LINE)
+                    .for_each(|line| prefetch(line.as_ptr()));
             }
-            for_vectors!(size, |start| {
-                let encoded = E::encode(cpu, load(&key[start..], 0.0) * splat(key_factor));
-                for (tokens, element) in key_panel[start..start + LANES].iter_mut().zip(encoded) {
-                    tokens[slot] = element;
+            for (is_value, tokens) in [(false, keys), (true, values)] {
+                let cell = self.cell_mut(layout.key_cell(layer, head) + usize::from(is_value));
+                let (elements, scales) = cell.split_at_mut(layout.scales_offset());
+                let scales: &mut [f32] = bytemuck::cast_slice_mut(scales);
+                let rows = bytemuck::cast_slice_mut::<u8, E>(elements).as_chunks_mut::<LANES>().0;
+                for (slot, token) in (first..PAGE_TOKENS).zip(tokens.chunks(layout.heads * size)) {
+                    let (token, mut factor) = (&token[head * size..][..size], 1.0);
+                    if E::SCALED {
+                        (scales[slot], factor) = byte_scale(token);
+                    }
+                    for_vectors!(size, |start| {
+                        let encoded = E::encode(cpu, load(&token[start..], 0.0) * splat(factor));
+                        if is_value {
+                            rows[slot * vectors + start / LANES] = encoded;
+                        } else {
+                            for (row, element) in rows[start..start + LANES].iter_mut().zip(encoded)
+                            {
+                                row[slot] = element;
+                            }
+                        }
+                    });
                 }
-                let encoded = E::encode(cpu, load(&value[start..], 0.0) * splat(value_factor));
-                value_rows[slot * vectors + start / LANES] = encoded;
-            });
+            }
         }
     }
 }

@@ -11,10 +11,11 @@ use crate::isa::{Isa, prefetch, vectorized, with_isa};
 use crate::math::{
     capped, exp, for_vectors, lane_indices, load, max, max_lane, splat, store, sum_lanes,
 };
+use crate::memory::LINE;
 use crate::{InstructionSet, LANES};
 
 pub(super) const MAX_QUERIES: usize = 6;
-const SEGMENT_PAGES: usize = 16;
+pub(super) const SEGMENT_PAGES: usize = 16;
 pub(super) const SEGMENT_TOKENS: usize = SEGMENT_PAGES * PAGE_TOKENS;
 /// Pages lie anywhere in memory, so each is prefetched while the one this far back is read.
 const LOOKAHEAD_PAGES: usize = 4;
@@ -99,21 +100,20 @@ impl Attention<'_> {
         let keys = tile.keys.start.max(segment * SEGMENT_TOKENS)
             ..tile.keys.end.min((segment + 1) * SEGMENT_TOKENS);
         let pages = keys.start / PAGE_TOKENS..keys.end.div_ceil(PAGE_TOKENS);
-        let head = self.layout.head_offset(self.layer, tile.key_head);
-        let chunk =
-            |page: usize, offset| sequence.pages[page].bytes().as_ptr().wrapping_add(offset);
+        let cell = self.layout.key_cell(self.layer, tile.key_head);
         let mut chunks = [std::ptr::null(); 2 * SEGMENT_PAGES + LOOKAHEAD_PAGES];
-        for (index, page) in pages.clone().enumerate() {
-            chunks[index] = chunk(page, head);
-            chunks[pages.len() + index] = chunks[index].wrapping_add(self.layout.values_offset());
+        for (index, page) in sequence.pages[pages.clone()].iter().enumerate() {
+            assert!(page.layout() == self.layout);
+            chunks[index] = page.address(cell);
+            chunks[pages.len() + index] = page.address(cell + 1);
         }
-        let (next_page, next_head) = match keys.end < tile.keys.end {
-            true => (pages.end, head),
-            false => (tile.keys.start / PAGE_TOKENS, head + self.layout.head_bytes()),
+        let (next_page, next_cell) = match keys.end < tile.keys.end {
+            true => (pages.end, cell),
+            false => (tile.keys.start / PAGE_TOKENS, cell + 2),
         };
         for ahead in 0..LOOKAHEAD_PAGES {
             let page = (next_page + ahead).min((tile.keys.end - 1) / PAGE_TOKENS);
-            chunks[2 * pages.len() + ahead] = chunk(page, next_head);
+            chunks[2 * pages.len() + ahead] = sequence.pages[page].address(next_cell);
         }
         let segment =
             Segment { attention: self, sequence, tile, queries, keys, pages: pages.len(), chunks };
@@ -126,7 +126,7 @@ impl Attention<'_> {
 }
 
 /// `sums[q][p] += factors[q][step] * vectors[p][step * stride]` for each step, while as much
-/// memory as is read is prefetched from each of `ahead`.
+/// memory as is read is prefetched from `ahead` on.
 ///
 /// # Safety
 /// All those factors and vectors must exist.
@@ -138,15 +138,18 @@ unsafe fn accumulate<E: Element, const Q: usize, const P: usize>(
     vectors: [*const [E; LANES]; P],
     stride: usize,
     steps: Range<usize>,
-    ahead: [*const u8; P],
+    mut ahead: *const u8,
 ) {
     for step in steps {
         let mut decoded = [splat(0.0); P];
         for part in 0..P {
             // SAFETY: the caller's contract.
             decoded[part] = E::decode(cpu, unsafe { *vectors[part].add(step * stride) });
-            prefetch(ahead[part].wrapping_add(step * stride * size_of::<[E; LANES]>()));
         }
+        for offset in (0..P * size_of::<[E; LANES]>()).step_by(LINE) {
+            prefetch(ahead.wrapping_add(offset));
+        }
+        ahead = ahead.wrapping_add(P * size_of::<[E; LANES]>());
         for query in 0..Q {
             // SAFETY: the caller's contract.
             let factor = splat(unsafe { *factors[query].add(step) });
@@ -191,12 +194,20 @@ impl Segment<'_> {
         cpu.run(
             #[inline(always)]
             || {
-                self.score::<E, Q, P>(cpu, scores);
+                // Short sentences and small heads would leave part of a wide tile idle.
+                match self.pages {
+                    ..=2 if P == 4 => self.score::<E, Q, 2>(cpu, scores),
+                    3 if P == 4 => self.score::<E, Q, 3>(cpu, scores),
+                    _ => self.score::<E, Q, P>(cpu, scores),
+                }
                 for query in 0..Q {
                     (partial.peaks[query], partial.sums[query]) =
                         self.weigh::<E>(cpu, query, &mut scores.0[query][..self.pages]);
                 }
-                self.mix::<E, Q, P>(cpu, scores, partial);
+                match self.attention.layout.padded_size() / LANES {
+                    ..=2 if P == 4 => self.mix::<E, Q, 2>(cpu, scores, partial),
+                    _ => self.mix::<E, Q, P>(cpu, scores, partial),
+                }
             },
         );
     }
@@ -218,10 +229,14 @@ impl Segment<'_> {
             let keys =
                 std::array::from_fn(|page| self.chunks[(first + page).min(self.pages - 1)].cast());
             let next = (first + LOOKAHEAD_PAGES).min(self.pages + first % LOOKAHEAD_PAGES);
-            let ahead = std::array::from_fn(|page| self.chunks[next + page]);
             let mut sums = [[splat(0.0); P]; Q];
-            // SAFETY: a query has `size` elements, and a page's keys as many vectors.
-            unsafe { accumulate::<E, Q, P>(cpu, &mut sums, queries, keys, 1, 0..size, ahead) };
+            // The cells ahead are fetched one after the other, which memory serves best.
+            for part in 0..P {
+                let (steps, ahead) =
+                    (size * part / P..size * (part + 1) / P, self.chunks[next + part]);
+                // SAFETY: a query has `size` elements, and a page's keys as many vectors.
+                unsafe { accumulate::<E, Q, P>(cpu, &mut sums, queries, keys, 1, steps, ahead) };
+            }
             for query in 0..Q {
                 for page in 0..P {
                     scores.0[query][first + page] = sums[query][page];
@@ -233,9 +248,10 @@ impl Segment<'_> {
     /// The scales of a page's keys (0) or values (1) in the 8-bit cache.
     #[inline(always)]
     fn scales(&self, page: usize, which: usize) -> f32x16 {
-        let scales = self.chunks[page].wrapping_add(self.attention.layout.scales_offset());
-        // SAFETY: only called for the 8-bit cache, whose heads end with two vectors of scales.
-        unsafe { scales.cast::<f32x16>().add(which).read_unaligned() }
+        let scales = self.chunks[which * self.pages + page]
+            .wrapping_add(self.attention.layout.scales_offset());
+        // SAFETY: only called for the 8-bit cache, whose cells end with a vector of scales.
+        unsafe { scales.cast::<f32x16>().read_unaligned() }
     }
 
     /// Turns one query's scores into weights, and returns the largest score and the weights' sum.
@@ -305,8 +321,8 @@ impl Segment<'_> {
                     std::array::from_fn(|query| weights.0[query][page].as_array().as_ptr());
                 let values =
                     parts.map(|part| self.chunks[self.pages + page].wrapping_add(part).cast());
-                let ahead =
-                    parts.map(|part| self.chunks[self.pages + page + lookahead].wrapping_add(part));
+                let ahead = self.chunks[self.pages + page + lookahead]
+                    .wrapping_add(first * PAGE_TOKENS * size_of::<[E; LANES]>());
                 // SAFETY: a page has a weight and a row of `vectors` values for each token.
                 unsafe {
                     accumulate::<E, Q, P>(cpu, &mut sums, factors, values, vectors, tokens, ahead)

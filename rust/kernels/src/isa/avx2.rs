@@ -15,6 +15,9 @@ type Halves = [__m256i; 2];
 impl Avx2 {
     pub(super) fn detect() -> Option<Self> {
         let present = is_x86_feature_detected!("avx2")
+            && is_x86_feature_detected!("bmi1")
+            && is_x86_feature_detected!("bmi2")
+            && is_x86_feature_detected!("popcnt")
             && is_x86_feature_detected!("fma")
             && is_x86_feature_detected!("f16c");
         present.then_some(Self(()))
@@ -27,16 +30,15 @@ impl Avx2 {
     }
 
     #[inline(always)]
-    fn dot_half(self, range: CodeRange, sums: __m256i, codes: __m256i, quad: i32) -> __m256i {
+    fn dot_half(self, range: CodeRange, sums: __m256i, codes: __m256i, quads: __m256i) -> __m256i {
         // SAFETY: `self` proves AVX2.
         unsafe {
-            let quad = _mm256_set1_epi32(quad);
             let pairs = if range == CodeRange::Full {
                 // Moving the sign to the other factor keeps each pair within 2 * 128 * 127.
                 let signed = _mm256_xor_si256(codes, _mm256_set1_epi8(i8::MIN));
-                _mm256_maddubs_epi16(_mm256_abs_epi8(signed), _mm256_sign_epi8(quad, signed))
+                _mm256_maddubs_epi16(_mm256_abs_epi8(signed), _mm256_sign_epi8(quads, signed))
             } else {
-                _mm256_maddubs_epi16(codes, quad)
+                _mm256_maddubs_epi16(codes, quads)
             };
             pinned(if range == CodeRange::Tiny {
                 _mm256_add_epi16(sums, pairs)
@@ -61,7 +63,7 @@ fn pinned(mut sums: __m256i) -> __m256i {
 impl Isa for Avx2 {
     #[inline(always)]
     fn run<T>(self, body: impl FnOnce() -> T) -> T {
-        #[target_feature(enable = "avx2,fma,f16c")]
+        #[target_feature(enable = "avx2,bmi1,bmi2,popcnt,fma,f16c")]
         #[inline(never)]
         fn enter<T>(body: impl FnOnce() -> T) -> T {
             body()
@@ -76,13 +78,14 @@ impl Isa for Avx2 {
     }
 
     #[inline(always)]
-    fn dot(self, range: CodeRange, sums: i32x16, codes: u8x64, quad: i32) -> i32x16 {
+    fn dot(self, range: CodeRange, sums: i32x16, codes: u8x64, quads: i32x16) -> i32x16 {
         // SAFETY: all these types are 64 bytes of plain integers.
         unsafe {
             let (sums, codes) =
                 (transmute::<i32x16, Halves>(sums), transmute::<u8x64, Halves>(codes));
-            let low = self.dot_half(range, sums[0], codes[0], quad);
-            transmute::<Halves, i32x16>([low, self.dot_half(range, sums[1], codes[1], quad)])
+            let quads = transmute::<i32x16, Halves>(quads);
+            let low = self.dot_half(range, sums[0], codes[0], quads[0]);
+            transmute::<Halves, i32x16>([low, self.dot_half(range, sums[1], codes[1], quads[1])])
         }
     }
 

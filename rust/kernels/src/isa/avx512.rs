@@ -25,7 +25,9 @@ impl Isa for Avx512 {
 
     #[inline(always)]
     fn run<T>(self, body: impl FnOnce() -> T) -> T {
-        #[target_feature(enable = "avx2,fma,f16c,avx512f,avx512bw,avx512dq,avx512vl,avx512vnni")]
+        #[target_feature(
+            enable = "avx2,bmi1,bmi2,popcnt,fma,f16c,avx512f,avx512bw,avx512dq,avx512vl,avx512vnni"
+        )]
         #[inline(never)]
         fn enter<T>(body: impl FnOnce() -> T) -> T {
             body()
@@ -35,15 +37,21 @@ impl Isa for Avx512 {
     }
 
     #[inline(always)]
-    fn dot(self, _range: CodeRange, sums: i32x16, codes: u8x64, quad: i32) -> i32x16 {
+    fn dot(self, _range: CodeRange, sums: i32x16, codes: u8x64, quads: i32x16) -> i32x16 {
         // SAFETY: `self` proves AVX-512 VNNI.
-        unsafe { _mm512_dpbusd_epi32(sums.into(), codes.into(), _mm512_set1_epi32(quad)).into() }
+        unsafe { _mm512_dpbusd_epi32(sums.into(), codes.into(), quads.into()).into() }
     }
 
     #[inline(always)]
     fn look_up(self, table: u8x16, indices: u8x64) -> u8x64 {
         // SAFETY: `self` proves AVX-512 BW.
         unsafe { _mm512_shuffle_epi8(_mm512_broadcast_i32x4(table.into()), indices.into()).into() }
+    }
+
+    #[inline(always)]
+    fn compress(self, kept: mask32x16, values: i32x16) -> i32x16 {
+        // SAFETY: `self` proves AVX-512 F.
+        unsafe { _mm512_maskz_compress_epi32(kept.to_bitmask() as u16, values.into()).into() }
     }
 
     #[inline(always)]

@@ -41,8 +41,8 @@ pub(crate) trait Isa: Copy + Send + Sync + 'static {
         i32x16::splat(correction)
     }
 
-    /// Adds, in each lane, the products of its four codes with the four signed bytes of `quad`.
-    fn dot(self, range: CodeRange, sums: i32x16, codes: u8x64, quad: i32) -> i32x16;
+    /// Adds, in each lane, the products of its four codes with the four signed bytes of `quads`.
+    fn dot(self, range: CodeRange, sums: i32x16, codes: u8x64, quads: i32x16) -> i32x16;
 
     /// The exact dot products of the group.
     #[inline(always)]
@@ -54,6 +54,17 @@ pub(crate) trait Isa: Copy + Send + Sync + 'static {
     #[inline(always)]
     fn look_up(self, table: u8x16, indices: u8x64) -> u8x64 {
         u8x64::from_array(indices.to_array().map(|index| table[usize::from(index & 15)]))
+    }
+
+    /// The `kept` lanes first, in order. The others may hold anything.
+    #[inline(always)]
+    fn compress(self, kept: mask32x16, values: i32x16) -> i32x16 {
+        let (mut packed, mut count) = ([0; 16], 0);
+        for lane in 0..16 {
+            packed[count % 16] = values[lane];
+            count += usize::from(kept.test(lane));
+        }
+        packed.into()
     }
 
     /// Widens half-precision bit patterns.
@@ -94,6 +105,21 @@ pub(crate) fn prefetch(address: *const u8) {
         std::arch::asm!("prfm pldl1keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
     }
     let _ = address;
+}
+
+/// Asks for all of a value, for use some microseconds later: into the second-level cache.
+#[inline(always)]
+pub(crate) fn prefetch_far<T: ?Sized>(value: &T) {
+    for offset in (0..size_of_val(value)).step_by(crate::memory::LINE) {
+        let address = std::ptr::from_ref(value).cast::<u8>().wrapping_add(offset);
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: SSE is part of x86-64, and a prefetch never faults.
+        unsafe {
+            std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(address.cast());
+        }
+        #[cfg(not(target_arch = "x86_64"))]
+        prefetch(address);
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -193,7 +219,7 @@ impl InstructionSet {
         let bytes = u8x64::from_array(std::array::from_fn(|index| (index * 37 + 255) as u8));
         let quad = [127, -127, 5, -60i8];
         let correction = -128 * quad.iter().map(|&value| i32::from(value)).sum::<i32>();
-        let quad = bytemuck::cast(quad);
+        let quad = i32x16::splat(bytemuck::cast(quad));
         let nibbles = bytes & Simd::splat(15);
         let cases = [
             (CodeRange::Tiny, nibbles),

@@ -49,14 +49,15 @@ impl Isa for Neon {
     }
 
     #[inline(always)]
-    fn dot(self, range: CodeRange, sums: i32x16, codes: u8x64, quad: i32) -> i32x16 {
+    fn dot(self, range: CodeRange, sums: i32x16, codes: u8x64, quads: i32x16) -> i32x16 {
         let signed = if range == CodeRange::Full { codes ^ Simd::splat(128) } else { codes };
         // SAFETY: `self` proves the dot product, and each vector is as large as its four parts.
         unsafe {
             let mut sums = transmute::<i32x16, [int32x4_t; 4]>(sums);
             let signed = transmute::<u8x64, [int8x16_t; 4]>(signed);
+            let quads = transmute::<i32x16, [int32x4_t; 4]>(quads);
             for part in 0..4 {
-                sums[part] = signed_dot(sums[part], signed[part], vdupq_n_s32(quad));
+                sums[part] = signed_dot(sums[part], signed[part], quads[part]);
             }
             transmute(sums)
         }

@@ -15,12 +15,12 @@ impl Isa for Portable {
     }
 
     #[inline(always)]
-    fn dot(self, _range: CodeRange, sums: i32x16, codes: u8x64, quad: i32) -> i32x16 {
+    fn dot(self, _range: CodeRange, sums: i32x16, codes: u8x64, quads: i32x16) -> i32x16 {
         // One byte of each 16-bit half at a time: 255 * 127 still fits.
         let codes = u16x32::from_le_bytes(codes);
-        let quad = i16x32::from_le_bytes(i32x16::splat(quad).to_le_bytes());
-        let even = (codes & Simd::splat(255)).cast::<i16>() * (quad << 8 >> 8);
-        let odd = (codes >> 8).cast::<i16>() * (quad >> 8);
+        let quads = i16x32::from_le_bytes(quads.to_le_bytes());
+        let even = (codes & Simd::splat(255)).cast::<i16>() * (quads << 8 >> 8);
+        let odd = (codes >> 8).cast::<i16>() * (quads >> 8);
         let even = i32x16::from_le_bytes(even.to_le_bytes());
         let odd = i32x16::from_le_bytes(odd.to_le_bytes());
         sums + (even << 16 >> 16) + (even >> 16) + (odd << 16 >> 16) + (odd >> 16)

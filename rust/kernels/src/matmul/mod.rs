@@ -10,7 +10,7 @@ use std::ops::Range;
 use crate::blocks::layout::Packing;
 use crate::isa::{Isa, with_isa};
 use crate::memory::{Floats, SharedSlice};
-use crate::{Activation, Matrix, Team};
+use crate::{Activation, LANES, Matrix, Team};
 use strip::{Finish, Layer, Operand, Tiling, Work};
 
 /// Input rows are taken in blocks of about this size, to stay in the second-level cache.
@@ -54,7 +54,7 @@ impl Linear {
 
     /// A product that is written to `output`, `[rows, outputs]`.
     pub fn to<'a>(&'a self, epilogue: Epilogue<'a>, output: &'a mut [f32]) -> Product<'a> {
-        Product { linear: self, epilogue, output }
+        Product { linear: self, outputs: 0..self.outputs(), epilogue, output }
     }
 }
 
@@ -75,6 +75,7 @@ pub enum Epilogue<'a> {
 
 pub struct Product<'a> {
     linear: &'a Linear,
+    outputs: Range<usize>,
     epilogue: Epilogue<'a>,
     output: &'a mut [f32],
 }
@@ -143,24 +144,54 @@ pub fn project<const N: usize>(
     input: &[f32],
     products: [Product; N],
 ) {
-    let columns = products[0].linear.inputs();
-    let rows = input.len() / columns;
-    if rows == 0 {
+    if !input.is_empty() {
+        let layers = products.iter().flat_map(|product| [Some(product.linear), product.gate()]);
+        scratch.prepare(team, input, layers.flatten());
+        multiply(team, scratch, input, products);
+    }
+}
+
+/// Applies a layer `width` outputs at a time, and gives `visit` each part, `[rows, width or the
+/// rest]`, while it is in the cache. The width must be whole panels.
+pub fn project_in_parts(
+    team: &mut Team,
+    scratch: &mut ProductScratch,
+    input: &[f32],
+    (linear, epilogue): (&Linear, Epilogue),
+    (width, buffer): (usize, &mut Floats),
+    mut visit: impl FnMut(&mut Team, &mut [f32]),
+) {
+    if input.is_empty() {
         return;
     }
-    let layers = products.iter().flat_map(|product| [Some(product.linear), product.gate()]);
-    scratch.prepare(team, input, layers.flatten());
+    scratch.prepare(team, input, [linear].into_iter());
+    for first in (0..linear.outputs()).step_by(width) {
+        let outputs = first..linear.outputs().min(first + width);
+        let output = buffer.resize(input.len() / linear.inputs() * outputs.len());
+        multiply(team, scratch, input, [Product { linear, outputs, epilogue, output }]);
+        visit(team, output);
+    }
+}
 
-    let scratch = &*scratch;
+fn multiply<const N: usize>(
+    team: &mut Team,
+    scratch: &ProductScratch,
+    input: &[f32],
+    products: [Product; N],
+) {
+    let columns = products[0].linear.inputs();
+    let rows = input.len() / columns;
     let mut reduced = scratch.reduced.iter();
     let works = products.map(|product| {
-        let outputs = product.linear.outputs();
+        let (first, outputs) = (product.outputs.start, product.outputs.len());
+        let height = product.linear.outputs();
+        assert!(first.is_multiple_of(LANES));
         assert_eq!((input.len(), product.output.len()), (rows * columns, rows * outputs));
         let mut layer = |linear| {
             let Linear { weights, bias, adapter }: &Linear = linear;
-            assert_eq!((weights.rows(), weights.columns()), (outputs, columns));
+            assert_eq!((weights.rows(), weights.columns()), (height, columns));
             let adapter = adapter.as_ref().map(|adapter| {
-                assert!(adapter.up.kind().is_float() && adapter.up.rows() == outputs);
+                assert!(adapter.up.kind().is_float() && adapter.up.rows() == height);
                 Operand::floats(&adapter.up, reduced.next().expect("prepared"))
             });
             Layer { main: scratch.operand(weights, input), adapter, bias: bias.as_deref() }
@@ -174,7 +205,14 @@ pub fn project<const N: usize>(
                 Finish::Activate(activation)
             }
         };
-        Work { main, gate, finish, outputs, output: SharedSlice::new(product.output) }
+        Work {
+            main,
+            gate,
+            finish,
+            first_panel: first / LANES,
+            outputs,
+            output: SharedSlice::new(product.output),
+        }
     });
     with_isa!(team.isa(), |cpu| divide(cpu, team, rows, &works));
 }

@@ -11,8 +11,8 @@ use crate::math::{load, splat, store};
 use crate::memory::{Floats, SharedSlice};
 use crate::{Activation, InstructionSet, LANES, Matrix};
 
-/// How far ahead a stream is prefetched when each weight is read only once.
-const STREAM_LOOKAHEAD: usize = 2560;
+/// How far ahead, over all streams together, weights are prefetched when each is read only once.
+const STREAM_LOOKAHEAD: usize = 8192;
 
 thread_local! {
     /// The current strips of a layer and its gate, for matrices that are not kept packed.
@@ -55,6 +55,8 @@ pub(super) struct Work<'a> {
     pub main: Layer<'a>,
     pub gate: Option<Layer<'a>>,
     pub finish: Finish,
+    /// Where in the weights the outputs start.
+    pub first_panel: usize,
     pub outputs: usize,
     /// `[rows, outputs]`
     pub output: SharedSlice<'a, f32>,
@@ -110,7 +112,11 @@ impl<'a, I: Isa> Reader<'a, I> {
             input_stride: operand.stride,
             columns,
             codebook: packing.map_or([0; 16], |packing| packing.codebook),
-            lookahead: Lookahead { distance: STREAM_LOOKAHEAD, turns: 1, turn: 0 },
+            lookahead: Lookahead {
+                distance: STREAM_LOOKAHEAD / tile::panels_for::<I>(short_rows),
+                turns: 1,
+                turn: 0,
+            },
         };
         let kernels = [short_rows, short_rows + 1].map(|rows| tile::kernel(layout, rows));
         Self { operand, kernels, short_rows, panel_bytes: kind.panel_bytes(columns), tile }
@@ -186,7 +192,9 @@ impl<'a, I: Isa> LayerReader<'a, I> {
             adapter.place(isa, panels, spare);
         }
         if let Some(bias) = self.bias {
-            panels.iter().for_each(|panel| prefetch(bias[panel * LANES..].as_ptr().cast()));
+            // The next strip's, by their last bytes: the line before came with this strip's.
+            let ahead = |panel| bias.as_ptr().wrapping_add((panel + 2) * LANES - 1).cast();
+            panels.iter().for_each(|panel| prefetch(ahead(panel)));
         }
     }
 
@@ -221,7 +229,9 @@ impl<'a, I: Isa> LayerReader<'a, I> {
 
 impl Work<'_> {
     pub fn weight_bytes(&self) -> usize {
-        let bytes = |layer: &Layer| layer.main.weights.resident_bytes();
+        let bytes = |layer: &Layer| {
+            layer.main.weights.resident_bytes() / layer.main.weights.rows() * self.outputs
+        };
         bytes(&self.main) + self.gate.as_ref().map_or(0, bytes)
     }
 
@@ -279,9 +289,10 @@ impl Work<'_> {
             // A strip that is not full repeats its last panel.
             let own: [usize; MAX_PANELS] =
                 std::array::from_fn(|slot| strip + slot.min(real - 1) * strips);
-            main.place(isa, &own[..width], main_spare);
+            let panels = own.map(|panel| self.first_panel + panel);
+            main.place(isa, &panels[..width], main_spare);
             if let Some(gate) = &mut gate {
-                gate.place(isa, &own[..width], gate_spare);
+                gate.place(isa, &panels[..width], gate_spare);
             }
             for (turn, tile) in tiles.clone().enumerate() {
                 let rows = tiling.rows(tile);
@@ -321,7 +332,8 @@ impl Work<'_> {
         rows: Range<usize>,
         column: usize,
     ) {
-        let main = main.results(cpu, slot, column);
+        let weight_row = self.first_panel * LANES + column;
+        let main = main.results(cpu, slot, weight_row);
         // Each case has its own loop, and whole vectors theirs: with short rows, any branch here
         // shows in the total.
         macro_rules! each {
@@ -353,7 +365,7 @@ impl Work<'_> {
                 each!(|value, _, _| activation.apply(cpu, value))
             }
             (Finish::Activate(activation), Some(gate)) => {
-                let gate = gate.results(cpu, slot, column);
+                let gate = gate.results(cpu, slot, weight_row);
                 each!(|value, index, _| value * activation.apply(cpu, gate(index)))
             }
         }

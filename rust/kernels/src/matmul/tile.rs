@@ -10,7 +10,7 @@ use crate::isa::{Isa, prefetch};
 use crate::math::splat;
 use crate::memory::LINE;
 
-pub(super) const MAX_PANELS: usize = 4;
+pub(super) const MAX_PANELS: usize = 2;
 pub(super) const MAX_ROWS: usize = 6;
 
 /// `[input rows][panels]`
@@ -47,12 +47,12 @@ pub(super) const fn max_rows<I: Isa>() -> usize {
     if I::WIDE { MAX_ROWS } else { 4 }
 }
 
-/// Panels in a tile. With few rows, memory is the limit, and more panels are more streams.
+/// Panels in a tile. With one row, memory is the limit and each panel is a stream: Zen 5 reads
+/// one stream a tenth faster than four, while Zen 3, which has only AVX2, needs several.
 pub(super) const fn panels_for<I: Isa>(rows: usize) -> usize {
     match (I::WIDE, rows) {
-        (true, ..=2) => 4,
-        (true, _) | (false, 1) => 2,
-        (false, _) => 1,
+        (true, 1) | (false, 2..) => 1,
+        (true, _) | (false, _) => 2,
     }
 }
 
@@ -61,8 +61,8 @@ pub(super) fn kernel<I: Isa>(layout: Option<Layout>, rows: usize) -> Kernel<I> {
     fn shaped<I: Isa, const KIND: usize>(rows: usize) -> Kernel<I> {
         if I::WIDE {
             match rows {
-                1 => multiply::<I, KIND, 1, 4>,
-                2 => multiply::<I, KIND, 2, 4>,
+                1 => multiply::<I, KIND, 1, 1>,
+                2 => multiply::<I, KIND, 2, 2>,
                 3 => multiply::<I, KIND, 3, 2>,
                 4 => multiply::<I, KIND, 4, 2>,
                 5 => multiply::<I, KIND, 5, 2>,
@@ -337,7 +337,7 @@ impl<I: Isa, const R: usize, const P: usize> Cursor<I, R, P> {
                 codes[panel] = self.codes(panel, unit, step);
             }
             for row in 0..R {
-                let quad = read(self.rows[row], unit * UNIT + step * STEP);
+                let quad = i32x16::splat(read(self.rows[row], unit * UNIT + step * STEP));
                 for panel in 0..P {
                     sums[row][panel] = self.cpu.dot(
                         self.layout.code_range(),

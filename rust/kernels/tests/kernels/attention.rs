@@ -49,11 +49,13 @@ impl Case {
     }
 
     fn pages(&self, isa: InstructionSet) -> Vec<Arc<Page>> {
-        let (pool, length) =
-            (PagePool::new(self.layout), PAGE_TOKENS * self.layout.heads * self.layout.head_size);
+        let (pool, length) = (
+            PagePool::new(self.layout, 21),
+            PAGE_TOKENS * self.layout.heads * self.layout.head_size,
+        );
         let fill = |(keys, values)| {
             let mut page = pool.take().unwrap();
-            page.bytes_mut().fill(0xff); // NaNs, which must never be read into a result
+            page.import(&vec![0xff; self.layout.bytes()]); // NaNs, which must never be read into a result
             page.write(isa, 1, 0, keys, values);
             Arc::new(page)
         };

@@ -1,8 +1,22 @@
+use std::ops::Range;
+
 use dragoman_kernels::*;
 use rand::{Rng, RngExt};
 use rand_pcg::Pcg64Mcg;
 
 use crate::{assert_close, dot, generator, uniform};
+
+fn layer_of(isa: InstructionSet, kind: BlockType, stored: &[u8], columns: usize) -> Linear {
+    let shape = [stored.len() / kind.row_bytes(columns), columns];
+    Matrix::read(isa, &Arena::default(), kind, shape, reader(stored, shape[0])).unwrap().into()
+}
+
+fn reader(stored: &[u8], rows: usize) -> impl Fn(Range<usize>, &mut [u8]) -> std::io::Result<()> {
+    move |wanted, buffer| {
+        buffer.copy_from_slice(&stored[wanted.start * stored.len() / rows..][..buffer.len()]);
+        Ok(())
+    }
+}
 
 /// A layer of arbitrary blocks, and its weights as floats.
 fn random_layer(
@@ -11,6 +25,17 @@ fn random_layer(
     kind: BlockType,
     shape: [usize; 2],
 ) -> (Linear, Vec<f32>) {
+    let (stored, weights) = random_weights(random, isa, kind, shape);
+    (layer_of(isa, kind, &stored, shape[1]), weights)
+}
+
+/// As stored, and as floats.
+fn random_weights(
+    random: &mut Pcg64Mcg,
+    isa: InstructionSet,
+    kind: BlockType,
+    shape: [usize; 2],
+) -> (Vec<u8>, Vec<f32>) {
     let [rows, columns] = shape;
     let row_bytes = kind.row_bytes(columns);
     let mut stored = vec![0; rows * row_bytes];
@@ -29,11 +54,7 @@ fn random_layer(
     }
     let mut weights = vec![0.0; rows * columns];
     kind.dequantize(isa, &stored, columns, &mut weights);
-    let matrix = Matrix::read(isa, &Arena::default(), kind, shape, |rows, buffer| {
-        buffer.copy_from_slice(&stored[rows.start * row_bytes..rows.end * row_bytes]);
-        std::io::Result::Ok(())
-    });
-    (matrix.unwrap().into(), weights)
+    (stored, weights)
 }
 
 /// Rows that every layout quantizes without loss, so that products can be checked tightly.
@@ -103,7 +124,7 @@ fn extreme_codes_do_not_saturate() {
                     .iter()
                     .for_each(|&offset| stored[offset..offset + 2].copy_from_slice(&[0x00, 0x3c]));
                 kind.dequantize(isa, &stored, columns, &mut weights);
-                let layer = Linear::from(Matrix::select(isa, kind, &stored, columns, &[0]));
+                let layer = layer_of(isa, kind, &stored, columns);
                 let input = vec![-1.0; columns];
                 let output = apply(&mut Team::solo(isa), &layer, Epilogue::Store, &input);
                 let expected = dot(&input, &weights);
@@ -136,6 +157,88 @@ fn a_row_does_not_depend_on_its_neighbours_or_the_threads() {
                 "{kind:?}"
             );
         }
+    }
+}
+
+#[test]
+fn a_sparse_layer_gives_the_bits_of_a_dense_one() {
+    let (random, pool) = (&mut generator(8), Pool::new(3, |_| ()).unwrap());
+    for &isa in InstructionSet::available() {
+        for shape @ [outputs, columns] in [[1, 128], [256, 384], [600, 256]] {
+            let (stored, _) = random_weights(random, isa, SparseLinear::KIND, shape);
+            let bias = Some(uniform(random, outputs, 1.0));
+            let dense = Linear {
+                bias: bias.clone(),
+                ..layer_of(isa, SparseLinear::KIND, &stored, columns)
+            };
+            let sparse =
+                SparseLinear::read(&Arena::default(), shape, bias, reader(&stored, outputs))
+                    .unwrap();
+            for (rows, density, threads) in [(1, 0.05, 3), (2, 0.0, 1), (7, 1.0, 2), (150, 0.2, 1)]
+            {
+                let mut input = uniform(random, rows * columns, 3.0);
+                input.iter_mut().for_each(|value| *value *= f32::from(random.random_bool(density)));
+                let (team, mut output) = (&mut pool.team(isa, threads), vec![1.0; rows * outputs]);
+                sparse.apply(team, &input, &mut output);
+                assert_eq!(output, apply(team, &dense, Epilogue::Store, &input), "{}", isa.name());
+
+                input[0] = f32::NAN;
+                sparse.apply(team, &input, &mut output);
+                assert!(output[..outputs].iter().all(|value| value.is_nan()));
+            }
+        }
+    }
+}
+
+#[test]
+fn selected_outputs_are_those_of_the_whole_layer() {
+    let random = &mut generator(9);
+    for &isa in InstructionSet::available() {
+        for kind in [BlockType::F32, BlockType::Q8_128] {
+            for (rows, columns, count) in [(1, 7, 1), (3, 256, 16), (2, 300, 53)] {
+                let (stored, weights) = random_weights(random, isa, kind, [90, columns]);
+                let bias = uniform(random, 90, 1.0);
+                let layer = SelectiveLinear::new(
+                    &Arena::default(),
+                    kind,
+                    &stored,
+                    columns,
+                    Some(bias.clone()),
+                )
+                .unwrap();
+                let chosen: Vec<u32> = (0..count).map(|_| random.random_range(0..90)).collect();
+                let (input, mut output) =
+                    (exact_inputs(random, rows, columns), vec![1.0; rows * count]);
+                layer.apply(isa, &layer.select(&chosen), &input, &mut output);
+
+                let mut expected = Vec::new();
+                for whole in naive(&input, &weights, columns).chunks(90) {
+                    expected.extend(
+                        chosen.iter().map(|&id| whole[id as usize] + f64::from(bias[id as usize])),
+                    );
+                }
+                assert_close(&output, &expected, 2e-4, &format!("{} {kind:?}", isa.name()));
+            }
+        }
+    }
+}
+
+#[test]
+fn the_parts_of_a_product_make_up_the_whole() {
+    let (random, rows, shape @ [outputs, columns]) = (&mut generator(10), 7, [150, 64]);
+    for &isa in InstructionSet::available() {
+        let (team, input) = (&mut Team::solo(isa), uniform(random, rows * columns, 1.0));
+        let (mut layer, _) = random_layer(random, isa, BlockType::Q8_0, shape);
+        layer.bias = Some(uniform(random, outputs, 1.0));
+        let mut joined = vec![Vec::<f32>::new(); rows];
+        let (scratch, parts) = (&mut ProductScratch::default(), (48, &mut Floats::default()));
+        project_in_parts(team, scratch, &input, (&layer, Epilogue::Store), parts, |_, part| {
+            joined
+                .iter_mut()
+                .zip(part.chunks(part.len() / rows))
+                .for_each(|(row, part)| row.extend(part));
+        });
+        assert_eq!(joined.concat(), apply(team, &layer, Epilogue::Store, &input));
     }
 }
 
@@ -186,8 +289,7 @@ fn activations_match_their_formulas() {
     let mut input = uniform(&mut generator(5), 40, 6.0);
     input.extend([0.0, 100.0, -100.0]);
     for &isa in InstructionSet::available() {
-        let identity =
-            Linear::from(Matrix::select(isa, BlockType::F32, &1f32.to_le_bytes(), 1, &[0]));
+        let identity = layer_of(isa, BlockType::F32, &1f32.to_le_bytes(), 1);
         let tanh_form = |x: f64| {
             0.5 * (1.0 + ((2.0 / std::f64::consts::PI).sqrt() * (x + 0.044715 * x.powi(3))).tanh())
         };
