@@ -44,6 +44,29 @@ macro_rules! for_vectors {
 }
 pub(crate) use for_vectors;
 
+/// Writes `$body` out for each value of the constant. Arrays that it indexes stay in registers,
+/// where the compiler would leave a long body in a loop.
+macro_rules! unrolled {
+    ([$($value:literal)*], |$name:ident| $body:block) => {$({
+        const $name: usize = $value;
+        $body
+    })*};
+}
+pub(crate) use unrolled;
+
+/// Exchanges rows and columns.
+#[inline(always)]
+pub(crate) fn transpose(mut rows: [f32x16; LANES]) -> [f32x16; LANES] {
+    for _ in 0..LANES.ilog2() {
+        let before = rows;
+        for index in 0..LANES / 2 {
+            (rows[2 * index], rows[2 * index + 1]) =
+                before[index].interleave(before[index + LANES / 2]);
+        }
+    }
+    rows
+}
+
 /// `b` where either is NaN, which makes it one instruction.
 #[inline(always)]
 pub(crate) fn max(a: f32x16, b: f32x16) -> f32x16 {

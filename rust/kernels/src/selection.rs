@@ -5,7 +5,7 @@ use std::simd::prelude::*;
 
 use crate::blocks::layout::VECTOR_BYTES;
 use crate::isa::{CodeRange, Isa, prefetch, vectorized};
-use crate::math::{byte_scale, for_vectors, load, round, splat, store};
+use crate::math::{byte_scale, for_vectors, load, round, splat, store, unrolled};
 use crate::memory::{Arena, LINE, Region};
 use crate::{BlockType, InstructionSet, LANES};
 
@@ -21,10 +21,12 @@ pub struct SelectiveLinear {
     bias: Option<Vec<f32>>,
 }
 
-/// Some outputs of a layer, in panels of 16. The last panel repeats the last output.
+/// Some outputs of a layer, in panels of 16. The first output of the layer fills the last panel.
 pub struct Selection {
     outputs: usize,
-    panels: Vec<[u32; LANES]>,
+    /// Where each row starts, and the largest of these.
+    starts: Vec<usize>,
+    last_start: usize,
     biases: Vec<f32x16>,
     /// `[panels, inputs / 128]`
     scales: Vec<f32x16>,
@@ -62,24 +64,29 @@ impl SelectiveLinear {
     }
 
     pub fn select(&self, outputs: &[u32]) -> Selection {
-        let padded =
-            |chosen: &[u32]| std::array::from_fn(|lane| chosen[lane.min(chosen.len() - 1)]);
-        let panels: Vec<[u32; LANES]> = outputs.chunks(LANES).map(padded).collect();
-        let gather = |panel: &[u32; LANES], table: &[f32], stride: usize| {
-            f32x16::from_array(panel.map(|output| table[output as usize * stride]))
+        let gather = |chosen: &[u32], table: &[f32], stride: usize| {
+            let mut values = [0.0; LANES];
+            values
+                .iter_mut()
+                .zip(chosen)
+                .for_each(|(value, &row)| *value = table[row as usize * stride]);
+            f32x16::from_array(values)
         };
-        let bias = |panel| self.bias.as_ref().map_or(splat(0.0), |bias| gather(panel, bias, 1));
+        let bias = |chosen| self.bias.as_ref().map_or(splat(0.0), |bias| gather(chosen, bias, 1));
+        let mut starts: Vec<_> = outputs.iter().map(|&row| row as usize * self.row_bytes).collect();
+        starts.resize(outputs.len().next_multiple_of(LANES), 0);
         let (spans, mut scales) = (self.row_bytes / SPAN, Vec::new());
         if let Some(table) = &self.scales {
-            scales.reserve(panels.len() * spans);
-            for panel in &panels {
-                scales.extend((0..spans).map(|span| gather(panel, &table[span..], spans)));
+            scales.reserve(starts.len() / LANES * spans);
+            for chosen in outputs.chunks(LANES) {
+                scales.extend((0..spans).map(|span| gather(chosen, &table[span..], spans)));
             }
         }
         Selection {
             outputs: outputs.len(),
-            biases: panels.iter().map(bias).collect(),
-            panels,
+            last_start: starts.iter().copied().max().unwrap_or(0),
+            starts,
+            biases: outputs.chunks(LANES).map(bias).collect(),
             scales,
         }
     }
@@ -93,7 +100,8 @@ impl SelectiveLinear {
         output: &mut [f32],
     ) {
         assert_eq!(input.len() * selection.outputs, output.len() * self.inputs);
-        let spans = self.row_bytes / SPAN;
+        assert!(selection.last_start + self.row_bytes <= self.rows.len());
+        let (spans, panels) = (self.row_bytes / SPAN, selection.starts.as_chunks().0);
         vectorized!(isa, |cpu| {
             let mut blocks = Vec::new();
             if self.scales.is_some() {
@@ -101,8 +109,8 @@ impl SelectiveLinear {
                     blocks.push(Block::quantize(values));
                 }
             }
-            for (index, panel) in selection.panels.iter().enumerate() {
-                let ahead = selection.panels.get(index + 1).unwrap_or(panel);
+            for (index, panel) in panels.iter().enumerate() {
+                let ahead = panels.get(index + 1).unwrap_or(panel);
                 for (row, output) in output.chunks_mut(selection.outputs).enumerate() {
                     let mut totals = splat(0.0);
                     if self.scales.is_none() {
@@ -110,7 +118,9 @@ impl SelectiveLinear {
                             self.float_dots(cpu, panel, &input[row * self.inputs..][..self.inputs]);
                     }
                     for (span, block) in blocks.iter().skip(row * spans).take(spans).enumerate() {
-                        let dots = self.dots(cpu, [panel, ahead], span, block).cast::<f32>();
+                        // SAFETY: the selection was checked above, and a row has `spans` spans.
+                        let dots =
+                            unsafe { self.dots(cpu, [panel, ahead], span, block) }.cast::<f32>();
                         let scaled = dots * selection.scales[index * spans + span];
                         totals = cpu.fma(scaled, splat(block.scale), totals);
                     }
@@ -121,10 +131,10 @@ impl SelectiveLinear {
     }
 
     #[inline(always)]
-    fn float_dots(&self, cpu: impl Isa, panel: &[u32; LANES], input: &[f32]) -> f32x16 {
+    fn float_dots(&self, cpu: impl Isa, panel: &[usize; LANES], input: &[f32]) -> f32x16 {
         let mut sums = [splat(0.0); LANES];
         for lane in 0..LANES {
-            let row = &self.rows[panel[lane] as usize * self.row_bytes..][..self.row_bytes];
+            let row = &self.rows[panel[lane]..][..self.row_bytes];
             let row: &[f32] = bytemuck::cast_slice(row);
             for_vectors!(input.len(), |start| {
                 sums[lane] =
@@ -135,25 +145,28 @@ impl SelectiveLinear {
     }
 
     /// Multiplies one span of a panel, and asks for that of the panel `ahead`.
+    ///
+    /// # Safety
+    /// That span of each row of the panel must lie within `self.rows`.
     #[inline(always)]
-    fn dots(
+    unsafe fn dots(
         &self,
         cpu: impl Isa,
-        [panel, ahead]: [&[u32; LANES]; 2],
+        [panel, ahead]: [&[usize; LANES]; 2],
         span: usize,
         block: &Block,
     ) -> i32x16 {
         const RANGE: CodeRange = CodeRange::Full;
-        let (rows, stride) = (self.rows.as_chunks::<SPAN>().0, self.row_bytes / SPAN);
+        let start = self.rows.as_ptr().wrapping_add(span * SPAN);
         let mut sums = [i32x16::splat(0); LANES];
-        for lane in 0..LANES {
-            let next = rows.as_ptr().wrapping_add(ahead[lane] as usize * stride + span);
-            let codes = rows[panel[lane] as usize * stride + span].as_chunks::<VECTOR_BYTES>().0;
+        unrolled!([0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15], |LANE| {
+            // SAFETY: the caller's contract.
+            let codes = unsafe { start.add(panel[LANE]).cast::<[[u8; VECTOR_BYTES]; 2]>().read() };
             for half in 0..SPAN / VECTOR_BYTES {
-                prefetch(next.cast::<u8>().wrapping_add(half * VECTOR_BYTES));
-                sums[lane] = cpu.dot(RANGE, sums[lane], codes[half].into(), block.quads[half]);
+                prefetch(start.wrapping_add(ahead[LANE] + half * VECTOR_BYTES));
+                sums[LANE] = cpu.dot(RANGE, sums[LANE], codes[half].into(), block.quads[half]);
             }
-        }
+        });
         cpu.start(RANGE, block.correction) + sum_each(sums)
     }
 }
@@ -187,14 +200,11 @@ fn sum_each<T: std::simd::SimdElement>(mut vectors: [Simd<T, LANES>; LANES]) -> 
 where
     Simd<T, LANES>: std::ops::Add<Output = Simd<T, LANES>>,
 {
-    macro_rules! halve {
-        ($($count:literal)*) => {$(
-            for index in 0..$count {
-                let (even, odd) = vectors[2 * index].deinterleave(vectors[2 * index + 1]);
-                vectors[index] = even + odd;
-            }
-        )*};
-    }
-    halve!(8 4 2 1);
+    unrolled!([8 4 2 1], |COUNT| {
+        for index in 0..COUNT {
+            let (even, odd) = vectors[2 * index].deinterleave(vectors[2 * index + 1]);
+            vectors[index] = even + odd;
+        }
+    });
     vectors[0]
 }

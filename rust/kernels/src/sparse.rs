@@ -12,7 +12,7 @@ use rayon::prelude::*;
 
 use crate::blocks::layout::{STEP, VECTOR_BYTES};
 use crate::isa::{CodeRange, Isa, prefetch_far, with_isa};
-use crate::math::{byte_scale, lane_indices, load, round, splat, store};
+use crate::math::{byte_scale, lane_indices, load, round, splat, store, unrolled};
 use crate::matmul::part;
 use crate::memory::{Arena, Region, SharedSlice};
 use crate::{BlockType, LANES, Team};
@@ -248,18 +248,15 @@ impl Patch {
             for (places, quad) in places.iter().zip(quads) {
                 let rows = places.map(|place| &self.codes[usize::from(place) % SPAN]);
                 let quad = i32x16::splat(i32::from_le_bytes(*quad));
-                macro_rules! unrolled {
-                    ($($vector:literal)*) => {$(
-                        if let Some(sums) = sums.get_mut($vector) {
-                            let start = (first + $vector) * VECTOR_BYTES;
-                            let codes = interleave(rows.map(|row| u8x64::from_slice(&row[start..])));
-                            for panel in 0..STEP {
-                                sums[panel] = cpu.dot(RANGE, sums[panel], codes[panel], quad);
-                            }
+                unrolled!([0 1 2 3], |VECTOR| {
+                    if let Some(sums) = sums.get_mut(VECTOR) {
+                        let start = (first + VECTOR) * VECTOR_BYTES;
+                        let codes = interleave(rows.map(|row| u8x64::from_slice(&row[start..])));
+                        for panel in 0..STEP {
+                            sums[panel] = cpu.dot(RANGE, sums[panel], codes[panel], quad);
                         }
-                    )*};
-                }
-                unrolled!(0 1 2 3);
+                    }
+                });
             }
             for panel in 0..V * STEP {
                 let dots = cpu.finish(RANGE, sums[panel / STEP][panel % STEP], block.correction);

@@ -98,11 +98,9 @@ impl ShortlistedOutput {
             .iter()
             .flat_map(|&token| &targets[offsets[token as usize]..offsets[token as usize + 1]]);
         let copied = source.iter().filter(|_| self.shared_vocabulary);
-        for token in
-            listed.chain(copied).copied().chain(required).chain(0..size.min(*frequent) as u32)
-        {
-            allowed[token as usize / 64] |= 1 << (token % 64);
-        }
+        let tokens =
+            listed.chain(copied).copied().chain(required).chain(0..size.min(*frequent) as u32);
+        tokens.for_each(|token| allowed[token as usize / 64] |= 1 << (token % 64));
         let count: usize = allowed.iter().map(|word| word.count_ones() as usize).sum();
         for _ in count..count.next_multiple_of(SET_MULTIPLE).min(size) {
             let word = allowed.iter_mut().find(|word| **word != u64::MAX).expect("a token is left");

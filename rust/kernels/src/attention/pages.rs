@@ -12,11 +12,13 @@ use std::simd::prelude::*;
 
 use super::Page;
 use crate::isa::{Isa, prefetch, vectorized};
-use crate::math::{byte_scale, for_vectors, load, round, splat};
+use crate::math::{byte_scale, for_vectors, load, round, splat, transpose};
 use crate::memory::LINE;
 use crate::{InstructionSet, LANES};
 
 pub const PAGE_TOKENS: usize = LANES;
+/// A head is prefetched while the one this far before it is written.
+const WRITE_LOOKAHEAD: usize = 2;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum CacheType {
@@ -184,40 +186,110 @@ impl Page {
         values: &[f32],
     ) {
         let layout = *self.layout();
-        let (size, vectors) = (layout.head_size, layout.padded_size() / LANES);
+        let (size, width) = (layout.head_size, layout.heads * layout.head_size);
         for head in 0..layout.heads {
-            // Even one token's key lies in every line of its cell.
-            for ahead in if head == 0 { 0 } else { head + 2 }..layout.heads.min(head + 3) {
-                let cell = layout.key_cell(layer, ahead);
-                self.cell(cell).chunks(LINE).for_each(|line| prefetch(line.as_ptr()));
-                let row_bytes = vectors * size_of::<[E; LANES]>();
-                self.cell(cell + 1)[first * row_bytes..][..row_bytes]
-                    .chunks(LINE)
-                    .for_each(|line| prefetch(line.as_ptr()));
+            let soon = if head == 0 { 0 } else { head + WRITE_LOOKAHEAD };
+            for ahead in soon..layout.heads.min(head + WRITE_LOOKAHEAD + 1) {
+                self.prefetch_slot(layout.key_cell(layer, ahead), first);
             }
-            for (is_value, tokens) in [(false, keys), (true, values)] {
-                let cell = self.cell_mut(layout.key_cell(layer, head) + usize::from(is_value));
-                let (elements, scales) = cell.split_at_mut(layout.scales_offset());
-                let scales: &mut [f32] = bytemuck::cast_slice_mut(scales);
-                let rows = bytemuck::cast_slice_mut::<u8, E>(elements).as_chunks_mut::<LANES>().0;
-                for (slot, token) in (first..PAGE_TOKENS).zip(tokens.chunks(layout.heads * size)) {
-                    let (token, mut factor) = (&token[head * size..][..size], 1.0);
-                    if E::SCALED {
-                        (scales[slot], factor) = byte_scale(token);
-                    }
-                    for_vectors!(size, |start| {
-                        let encoded = E::encode(cpu, load(&token[start..], 0.0) * splat(factor));
-                        if is_value {
-                            rows[slot * vectors + start / LANES] = encoded;
-                        } else {
-                            for (row, element) in rows[start..start + LANES].iter_mut().zip(encoded)
-                            {
-                                row[slot] = element;
-                            }
-                        }
-                    });
-                }
+            let cell = layout.key_cell(layer, head);
+            let keys = keys.chunks(width).map(|token| &token[head * size..][..size]);
+            Cell::<E>::new(self.cell_mut(cell), &layout).write_keys(cpu, first, keys, size);
+            let values = values.chunks(width).map(|token| &token[head * size..][..size]);
+            Cell::<E>::new(self.cell_mut(cell + 1), &layout).write_values(cpu, first, values);
+        }
+    }
+
+    /// Asks for the lines that a token is written to. Its key lies in every line of its cell.
+    #[inline(always)]
+    fn prefetch_slot(&self, key_cell: usize, slot: usize) {
+        let row_bytes = self.layout().scales_offset() / PAGE_TOKENS;
+        for bytes in
+            [self.cell(key_cell), &self.cell(key_cell + 1)[slot * row_bytes..][..row_bytes]]
+        {
+            bytes.chunks(LINE).for_each(|line| prefetch(line.as_ptr()));
+        }
+    }
+}
+
+struct Cell<'a, E> {
+    vectors: &'a mut [[E; LANES]],
+    /// Empty but in the 8-bit cache.
+    scales: &'a mut [f32],
+}
+
+impl<'a, E: Element> Cell<'a, E> {
+    #[inline(always)]
+    fn new(bytes: &'a mut [u8], layout: &PageLayout) -> Self {
+        let (elements, scales) = bytes.split_at_mut(layout.scales_offset());
+        let vectors = bytemuck::cast_slice_mut::<u8, E>(elements).as_chunks_mut().0;
+        Self { vectors, scales: bytemuck::cast_slice_mut(scales) }
+    }
+
+    /// Notes a token's scale, and returns the factor for its elements.
+    #[inline(always)]
+    fn scale(&mut self, slot: usize, token: &[f32]) -> f32 {
+        let mut factor = 1.0;
+        if E::SCALED {
+            (self.scales[slot], factor) = byte_scale(token);
+        }
+        factor
+    }
+
+    #[inline(always)]
+    fn write_values<'t>(
+        mut self,
+        cpu: impl Isa,
+        first: usize,
+        tokens: impl Iterator<Item = &'t [f32]>,
+    ) {
+        let per_token = self.vectors.len() / PAGE_TOKENS;
+        for (slot, token) in (first..PAGE_TOKENS).zip(tokens) {
+            let factor = splat(self.scale(slot, token));
+            for_vectors!(token.len(), |start| {
+                let encoded = E::encode(cpu, load(&token[start..], 0.0) * factor);
+                self.vectors[slot * per_token + start / LANES] = encoded;
+            });
+        }
+    }
+
+    #[inline(always)]
+    fn write_keys<'t>(
+        mut self,
+        cpu: impl Isa,
+        first: usize,
+        tokens: impl ExactSizeIterator<Item = &'t [f32]> + Clone,
+        size: usize,
+    ) {
+        let mut factors = [1.0; PAGE_TOKENS];
+        if E::SCALED {
+            for (slot, token) in (first..PAGE_TOKENS).zip(tokens.clone()) {
+                factors[slot] = self.scale(slot, token);
             }
         }
+        // Where no earlier token is to be kept, whole vectors can be stored.
+        let by_vectors = first == 0 && tokens.len() > 2;
+        for_vectors!(size, |start| {
+            let panel = &mut self.vectors[start..start + LANES];
+            let scaled =
+                |slot: usize, token: &[f32]| load(&token[start..], 0.0) * splat(factors[slot]);
+            if by_vectors {
+                let mut rows = [splat(0.0); PAGE_TOKENS];
+                for (slot, token) in (0..PAGE_TOKENS).zip(tokens.clone()) {
+                    rows[slot] = scaled(slot, token);
+                }
+                for (vector, column) in panel.iter_mut().zip(transpose(rows)) {
+                    *vector = E::encode(cpu, column);
+                }
+            } else {
+                for (slot, token) in (first..PAGE_TOKENS).zip(tokens.clone()) {
+                    for (vector, element) in
+                        panel.iter_mut().zip(E::encode(cpu, scaled(slot, token)))
+                    {
+                        vector[slot] = element;
+                    }
+                }
+            }
+        });
     }
 }

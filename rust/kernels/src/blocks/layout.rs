@@ -15,6 +15,9 @@
 //! are split into planes of 8, 4, 2 or 1 bits. A step is four columns, one byte each: the operand
 //! of one dot-product instruction. A plane of `w` bits keeps `8 / w` steps in each vector.
 
+use std::simd::ToBytes;
+use std::simd::prelude::*;
+
 use crate::LANES;
 use crate::isa::CodeRange;
 
@@ -210,25 +213,33 @@ impl Packing {
             };
             let scale = scale * factor(layout.group_scales_offset());
             let min = min.map_or(0.0, |min| min.to_f32() * factor(layout.group_mins_offset()));
-            for (step, weights) in weights.chunks_mut(STEP).enumerate() {
-                let codes = self.step_codes(block, lane, group * layout.group + step * STEP);
-                for (weight, code) in weights.iter_mut().zip(codes) {
-                    let code =
-                        if layout.has_codebook { self.codebook[usize::from(code)] } else { code };
+            let first = group * layout.group;
+            for (unit, weights) in weights.chunks_mut(UNIT).enumerate() {
+                let mut codes = self.unit_codes(block, lane, first / UNIT + unit).to_array();
+                if layout.has_codebook {
+                    codes = codes.map(|code| self.codebook[usize::from(code)]);
+                }
+                for (weight, &code) in weights.iter_mut().zip(&codes[first % UNIT..]) {
                     *weight = scale * (i32::from(code) - self.zero) as f32 - min;
                 }
             }
         }
     }
 
-    fn step_codes(&self, block: &[u8], lane: usize, column: usize) -> [u8; STEP] {
-        let unit = self.layout.codes_offset() + column / UNIT * self.layout.unit_bytes();
-        let (words, _) = block[unit..].as_chunks();
-        let mut codes = 0;
+    fn unit_codes(&self, block: &[u8], lane: usize, unit: usize) -> u8x32 {
+        let start = self.layout.codes_offset() + unit * self.layout.unit_bytes();
+        let vectors = block[start..][..self.layout.unit_bytes()].as_chunks::<VECTOR_BYTES>().0;
+        let word = |vector: usize| u32::from_le_bytes(vectors[vector].as_chunks().0[lane]);
+        if self.layout.bits == 8 {
+            return u32x8::from_array(std::array::from_fn(word)).to_le_bytes();
+        }
+        let mut codes = u32x8::splat(0);
         for plane in self.layout.planes().into_iter().filter(|plane| plane.width > 0) {
-            let (vector, shift) = plane.locate(column % UNIT / STEP);
-            let word = u32::from_le_bytes(words[vector * LANES + lane]);
-            codes |= (word >> shift & plane.mask()) << plane.below;
+            let steps = std::array::from_fn(|step| {
+                let (vector, shift) = plane.locate(step);
+                word(vector) >> shift
+            });
+            codes |= (u32x8::from_array(steps) & Simd::splat(plane.mask())) << plane.below as u32;
         }
         codes.to_le_bytes()
     }

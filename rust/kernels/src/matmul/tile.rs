@@ -7,7 +7,7 @@ use super::inputs::{self, Header};
 use crate::LANES;
 use crate::blocks::layout::{Layout, STEP, ScaleType, UNIT, VECTOR_BYTES};
 use crate::isa::{Isa, prefetch};
-use crate::math::splat;
+use crate::math::{splat, unrolled};
 use crate::memory::LINE;
 
 pub(super) const MAX_PANELS: usize = 2;
@@ -314,18 +314,15 @@ impl<I: Isa, const R: usize, const P: usize> Cursor<I, R, P> {
         if first_step == 0 && R > 2 {
             self.lookahead.advance(self.panels, unit * share, share);
         }
-        macro_rules! unrolled {
-            ($($step:literal)*) => {$(
-                if $step < layout.group / STEP {
-                    if R <= 2 {
-                        self.lookahead.stream(self.panels, unit * share, share, first_step + $step);
-                    }
-                    // SAFETY: the step lies within the unit.
-                    unsafe { self.add_step(sums, unit, first_step + $step) };
+        unrolled!([0 1 2 3 4 5 6 7], |INDEX| {
+            if INDEX < layout.group / STEP {
+                if R <= 2 {
+                    self.lookahead.stream(self.panels, unit * share, share, first_step + INDEX);
                 }
-            )*};
-        }
-        unrolled!(0 1 2 3 4 5 6 7);
+                // SAFETY: the step lies within the unit.
+                unsafe { self.add_step(sums, unit, first_step + INDEX) };
+            }
+        });
     }
 
     #[inline(always)]
