@@ -12,13 +12,20 @@ import sys
 from pathlib import Path
 
 from speed import chart, report, setting
+from speed.process import call
 from speed.rows import ROWS
+
+
+def with_memory_limit(measured, given):
+    if "bytes" not in measured:
+        return measured
+    return measured | {"memory_limit": call("limits.memory_rate", threads=given.threads) / 1e9}
 
 
 def measure(row, given, arguments):
     peers = {} if arguments.ours_only else row.peers(given)
     variants = row.variants(given)
-    sides = {"Dragoman": {"": lambda: row.ours(given)}} | peers
+    sides = {"Dragoman": {"": lambda: with_memory_limit(row.ours(given), given)}} | peers
     sides |= {name: {"": run} for name, run in variants.items()}
     best, rates = {}, {name: [] for name in sides}
     for _ in range(arguments.rounds):
@@ -32,7 +39,7 @@ def measure(row, given, arguments):
                     best[name] = measured
 
     ours = best["Dragoman"]
-    limits = {"bytes": arguments.memory_limit, "multiplies": arguments.multiply_limit}
+    limits = {"bytes": ours.get("memory_limit"), "multiplies": arguments.multiply_limit}
     return {
         "row": row.number,
         "title": row.title,
@@ -60,7 +67,6 @@ def parse():
     add("--ours-only", action="store_true", help="leave the peers out")
     add("--first-setting", action="store_true", help="run each peer at its likeliest setting only")
     add("--quality", action="store_true", help="add chrF in float32, and perplexity")
-    add("--memory-limit", type=float, metavar="GB/s", help="what this machine can read")
     add("--multiply-limit", type=float, metavar="GMAC/s", help="what this machine can multiply")
     add("--json", type=Path, metavar="FILE", help="keep results here, replacing the rows that ran")
     add("--chart", type=Path, metavar="FILE.svg", help="draw the ratios, those of --json included")

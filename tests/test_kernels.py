@@ -146,6 +146,7 @@ def test_elementwise_takes_numbers_and_follows_ieee():
         (lambda: kernels.dequantize(np.zeros((2, 19), np.uint8), "Q4_0"), "18 bytes"),
         (lambda: kernels.dequantize(np.zeros((2, 18), np.uint8)), "type"),
         (lambda: kernels.matmul(normal(2, 3), normal(3, 4)), "shape"),
+        (lambda: kernels.matmul(normal(2**23, 1), normal(2**23, 1)), "fit in memory"),
         (lambda: kernels.add(normal(2), normal(3)), "broadcast"),
         (lambda: kernels.add(normal(2), np.arange(2)), "int64"),
     ],

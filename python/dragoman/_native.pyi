@@ -108,6 +108,7 @@ class Input(TypedDict):
     forced: NotRequired[int]  # this many last prompt tokens count as generated (a language tag)
     max_tokens: NotRequired[int]  # overrides `Decoding`
     seed: NotRequired[int]  # overrides `Decoding`
+    is_turn: NotRequired[bool]  # of a chat, whose next turn will want this one's cache
 
 @final
 class Hypothesis:
@@ -143,17 +144,32 @@ class Job:
         """Safe from any thread. Unfinished inputs end with the reason "cancelled"."""
 
 @final
+class Pieces:
+    """A tokenizer's pieces by id, and their merges. Damage raises `ValueError`."""
+
+    @staticmethod
+    def from_gguf(path: _Path) -> Pieces | None: ...
+    @staticmethod
+    def from_json(json: bytes) -> tuple[Pieces, dict[str, Any]]:
+        """Also returns the rest of a tokenizer.json."""
+    def __len__(self) -> int: ...
+    def __getitem__(self, id: int, /) -> str: ...
+    def vocabulary(
+        self,
+        spelling: Literal["byte_level", "sentencepiece"],
+        *,
+        control: dict[int, str],  # hidden from the text unless preserved
+        literal: dict[int, str],  # other added tokens
+    ) -> Vocabulary: ...
+    def describe(self, settings: dict[str, Any], hidden: set[str], separator: str) -> str:
+        """A tokenizer.json in which no text leads to a hidden piece. `separator` comes last."""
+
+@final
 class Vocabulary:
     """The bytes of each token, for streaming, stop strings and grammars."""
 
-    def __new__(
-        cls,
-        pieces: Sequence[str],  # by id
-        spelling: Literal["byte_level", "sentencepiece"],
-        *,
-        control: Sequence[int],  # hidden from the text unless preserved
-        literal: Sequence[int],  # other added tokens, whose piece is their text as it stands
-    ) -> Vocabulary: ...
+    @property
+    def longest(self) -> int: ...
     def token_bytes(self, token: int) -> bytes: ...
 
 @final
@@ -196,7 +212,7 @@ def inspect(path: _Path) -> ModelInfo:
     """Describes a model without reading its weights."""
 
 def gguf_metadata(path: _Path) -> dict[str, Any]:
-    """Arrays become lists, and arrays of unsigned bytes `bytes`."""
+    """All but what `Pieces` reads. Arrays become lists, and arrays of unsigned bytes `bytes`."""
 
 def convert(path: _Path, output: _Path, block_type: str, files: Mapping[str, bytes]) -> None:
     """Writes a translation model as one GGUF file, straight to `output`.

@@ -6,12 +6,15 @@ from typing import Any
 from dragoman.errors import InputError
 
 
-def check_names(options: Mapping[str, object], known: Collection[str]) -> None:
+def check_names(
+    options: Mapping[str, object], known: Collection[str], renamed: Mapping[str, str] | None = None
+) -> None:
+    """`renamed` has our names for those that other libraries use."""
     for name in options:
         if name not in known:
             import difflib
 
-            close = difflib.get_close_matches(name, known, n=1)
+            close = difflib.get_close_matches((renamed or {}).get(name, name), known, n=1)
             advice = f"Did you mean {close[0]!r}?" if close else f"Use: {', '.join(sorted(known))}."
             raise InputError(f"There is no option {name!r} here. {advice}")
 

@@ -129,3 +129,20 @@ def test_a_capped_cache_evicts_old_prompts_and_refuses_one_that_cannot_fit(tiny,
 def test_bad_load_options_are_refused_by_name(options, tiny_folder):
     with pytest.raises(InputError, match=next(iter(options))):
         ChatModel(tiny_folder, **options)
+
+
+def test_completions_give_way_until_one_is_missed(tiny):
+    def cached(letter):
+        return tiny.complete(letter * 60, max_tokens=1).usage.cached_tokens > 50
+
+    assert list(map(cached, "aab")) == [False, True, False]
+    assert list(map(cached, "abcab")) == [False, True, False, True, True]
+
+
+def test_a_chat_stays_cached_beside_other_prompts(tiny):
+    messages = [{"role": "user", "content": "a" * 60}]
+    tiny.chat(messages, max_tokens=1)
+    for letter in "bc":
+        tiny.complete(letter * 60, max_tokens=1)
+        tiny.chat([{"role": "user", "content": letter * 60}], max_tokens=1)
+    assert tiny.chat(messages, max_tokens=1).usage.cached_tokens > 60

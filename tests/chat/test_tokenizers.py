@@ -1,8 +1,6 @@
 import json
 import lzma
 import random
-import subprocess
-import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -279,17 +277,6 @@ def test_a_checkpoint_without_a_tokenizer_takes_ids(others, tmp_path):
         for call in (model.complete, model.embed, ChatSession(model).send):
             with pytest.raises(ModelError, match=r"no tokenizer\.json.*" + ".*".join(others)):
                 call("Hi")
-
-
-def test_a_completion_from_ids_loads_neither_tokenizer_nor_template(tmp_path):
-    code = (
-        "import sys, dragoman; model = dragoman.ChatModel(sys.argv[1]);"
-        "print(model.complete([1], max_tokens=2, logit_bias={97: 100}), *sys.modules)"
-    )
-    command = [sys.executable, "-c", code, write_gguf(tmp_path / "model.gguf")]
-    reply, *modules = subprocess.check_output(command, text=True).split()
-    assert reply == "aa"
-    assert {"tokenizers", "minijinja", "numpy"}.isdisjoint(modules)
 
 
 def test_bad_text_and_ids_are_refused(tiny):

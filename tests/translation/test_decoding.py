@@ -167,5 +167,5 @@ def test_values_out_of_range_are_refused_by_name(exact, options):
 
 @pytest.mark.parametrize("name", ["num_beams", "beamsize"])
 def test_an_unknown_option_suggests_the_right_one(exact, name):
-    with pytest.raises(InputError, match="Did you mean beam_size"):
+    with pytest.raises(InputError, match="Did you mean 'beam_size'"):
         exact("marian").translate(SENTENCE, **{name: 2})

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from dragoman._hub import ModelFiles
+from dragoman._native import Pieces
 from dragoman.chat.gguf_tokenizer import gguf_tokenizer, named_tokens
 from dragoman.chat.tokenizer import AddedToken, Tokenizer
 from dragoman.errors import ModelError
@@ -30,7 +32,6 @@ _TEMPLATE_BY_MARKUP = {
     "<|assistant|>": "phi3",
     "[INST]": "mistral",
 }
-_SMALL_VOCABULARY = 65_536
 _GGUF_TEMPLATE = "tokenizer.chat_template"
 _GGUF_ROLES = {"bos": "bos", "eos": "eos", "unknown": "unk", "padding": "pad"}
 _GGUF_SAMPLING = {
@@ -53,24 +54,15 @@ class Checkpoint:
     def tokenizer(self) -> Tokenizer | None:
         """None for a checkpoint that has only weights."""
         with self._reading("the tokenizer"):
-            if self.files.metadata.get("tokenizer.ggml.tokens"):
-                return gguf_tokenizer(self.files.metadata)
+            if self._gguf_pieces:
+                return gguf_tokenizer(self.files.metadata, self._gguf_pieces)
             return self._json_tokenizer() if "tokenizer.json" in self.files else None
-
-    @property
-    def encoder_can_wait(self) -> bool:
-        """Whether compiling may be left to the first text, which a caller with ids never gives.
-
-        Only the library can tell whether a tokenizer.json is sound. And it briefly takes 0.5 kB
-        more for each token, which for a large vocabulary must not come on top of the weights.
-        """
-        return 0 < len(self.files.metadata.get("tokenizer.ggml.tokens", ())) <= _SMALL_VOCABULARY
 
     @cached_property
     def end_tokens(self) -> list[int]:
         """Every token that ends a turn."""
         with self._reading("the end tokens"):
-            named = named_tokens(self.files.metadata)
+            named = named_tokens(self.files.metadata, self._gguf_pieces)
             ids = {named[role] for role in ("eos", "eot", "eom") if role in named}
             for config in (self._generation_config, self.files.json("config.json")):
                 listed = config.get("eos_token_id")
@@ -127,6 +119,10 @@ class Checkpoint:
         )
 
     @cached_property
+    def _gguf_pieces(self) -> Pieces | None:
+        return Pieces.from_gguf(self.files.path) if self.files.is_gguf else None
+
+    @cached_property
     def _generation_config(self) -> dict[str, Any]:
         return self.files.json("generation_config.json")
 
@@ -137,10 +133,10 @@ class Checkpoint:
     @cached_property
     def _special_tokens(self) -> dict[str, str]:
         """The texts that templates know as `bos_token`, `eos_token` and so on."""
-        if self.files.is_gguf:
+        if self._gguf_pieces:
             return {
-                f"{_GGUF_ROLES[role]}_token": self.files.metadata["tokenizer.ggml.tokens"][id]
-                for role, id in named_tokens(self.files.metadata).items()
+                f"{_GGUF_ROLES[role]}_token": self._gguf_pieces[id]
+                for role, id in named_tokens(self.files.metadata, self._gguf_pieces).items()
                 if role in _GGUF_ROLES
             }
         return {
@@ -150,10 +146,12 @@ class Checkpoint:
         }
 
     def _json_tokenizer(self) -> Tokenizer:
-        description, config = self.files.json("tokenizer.json"), self._tokenizer_config
-        if not isinstance(description["model"]["vocab"], dict):
+        content, config = self.files.read("tokenizer.json"), self._tokenizer_config
+        if re.search(rb'"type":\s*"Unigram"', content):
             raise ModelError(f"{self.files.name} has a Unigram tokenizer, which chat cannot use.")
-        entries = {entry["id"]: entry for entry in description.get("added_tokens", ())}
+        with self._reading("tokenizer.json"):
+            pieces, settings = Pieces.from_json(content)
+        entries = {entry["id"]: entry for entry in settings.get("added_tokens", ())}
         entries |= {int(id): entry for id, entry in config.get("added_tokens_decoder", {}).items()}
         special = set(self._special_tokens.values())
         added = [
@@ -173,7 +171,7 @@ class Checkpoint:
             text = self._special_tokens.get(role)
             return [token.id for token in added if wanted and token.text == text]
 
-        return Tokenizer(description, added, frame("bos_token"), frame("eos_token"))
+        return Tokenizer(pieces, settings, added, frame("bos_token"), frame("eos_token"))
 
     @contextmanager
     def _reading(self, part: str) -> Iterator[None]:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from enum import IntEnum
 from typing import Any
 
+from dragoman._native import Pieces
 from dragoman.chat.pre_tokenizers import PRE_TOKENIZERS
 from dragoman.chat.tokenizer import AddedToken, Tokenizer
 from dragoman.errors import ModelError
@@ -22,49 +23,53 @@ class TokenType(IntEnum):
     BYTE = 6
 
 
-def named_tokens(metadata: Mapping[str, Any]) -> dict[str, int]:
+_ADDED_TYPES = range(TokenType.UNKNOWN, TokenType.BYTE)
+
+
+def named_tokens(metadata: Mapping[str, Any], pieces: Pieces | None) -> dict[str, int]:
     """The ids of the tokens with a role, such as "bos" and "eot"."""
-    count = len(metadata.get(_PREFIX + "tokens", ()))
     roles = ("bos", "eos", "eot", "eom", "unknown", "padding")
     ids = {role: metadata.get(f"{_PREFIX}{role}_token_id", -1) for role in roles}
-    return {role: id for role, id in ids.items() if 0 <= id < count}
+    return {role: id for role, id in ids.items() if 0 <= id < len(pieces or ())}
 
 
-def gguf_tokenizer(metadata: Mapping[str, Any]) -> Tokenizer:
+def gguf_tokenizer(metadata: Mapping[str, Any], pieces: Pieces) -> Tokenizer:
     """Raises `ModelError`, with its name, for a kind of vocabulary that it does not know."""
     fields = {key.removeprefix(_PREFIX): value for key, value in metadata.items()}
-    kind, pieces = fields["model"], fields["tokens"]
+    kind = fields["model"]
     types = list(fields.get("token_type") or [TokenType.NORMAL] * len(pieces))
-    named = named_tokens(metadata)
+    if len(types) != len(pieces):
+        raise ValueError("it has not one type per token")
+    named = named_tokens(metadata, pieces)
     for role in named.keys() & {"bos", "eos", "eot", "eom"}:
         types[named[role]] = TokenType.CONTROL
 
     if kind == "gpt2":
-        description, adds_start = _byte_level(fields)
+        settings, adds_start = _byte_level(fields)
     elif kind in ("llama", "gemma4"):
-        description, adds_start = _sentencepiece(fields, types), True
+        unknown = pieces[types.index(TokenType.UNKNOWN)] if TokenType.UNKNOWN in types else None
+        settings, adds_start = _sentencepiece(fields, unknown), True
     else:
         raise ModelError(
             f"The vocabulary type {kind!r} is not supported. Use a model with a byte-level BPE "
             "or SentencePiece vocabulary."
         )
-    vocab = {piece: id for id, piece in enumerate(pieces) if piece}
-    description["model"] |= {"type": "BPE", "vocab": vocab}
 
     # Phi-3's markup swallows the line break after it, which the file does not record.
     strips = kind == "llama" and metadata.get("general.architecture") == "phi3"
     added = [
         AddedToken(
             id,
-            piece,
+            pieces[id],
             control=type != TokenType.USER_DEFINED,
-            rstrip=strips and piece not in ("<unk>", "<s>", "<|endoftext|>"),
+            rstrip=strips and pieces[id] not in ("<unk>", "<s>", "<|endoftext|>"),
         )
-        for id, (piece, type) in enumerate(zip(pieces, types, strict=True))
-        if TokenType.NORMAL < type < TokenType.BYTE
+        for id, type in enumerate(types)
+        if type in _ADDED_TYPES
     ]
     return Tokenizer(
-        description,
+        pieces,
+        settings,
         added,
         prefix=[named["bos"]] if fields.get("add_bos_token", adds_start) and "bos" in named else [],
         suffix=[named["eos"]] if fields.get("add_eos_token") and "eos" in named else [],
@@ -85,35 +90,20 @@ def _byte_level(fields: Mapping[str, Any]) -> tuple[dict[str, Any], bool]:
     ]
     flags = dict.fromkeys(("add_prefix_space", "trim_offsets", "use_regex"), False)
     to_bytes = {"type": "ByteLevel", **flags}
-    description = {
+    settings = {
         "normalizer": {"type": "NFC"} if fields.get("normalizer.nfc") else None,
         "pre_tokenizer": {"type": "Sequence", "pretokenizers": [*splits, to_bytes]},
         "decoder": to_bytes,
-        "model": {"merges": fields["merges"], "ignore_merges": family.whole_words},
+        "model": {"type": "BPE", "ignore_merges": family.whole_words},
     }
-    return description, family.adds_start
+    return settings, family.adds_start
 
 
-def _sentencepiece(fields: Mapping[str, Any], types: Sequence[int]) -> dict[str, Any]:
+def _sentencepiece(fields: Mapping[str, Any], unknown: str | None) -> dict[str, Any]:
     steps: list[object] = [{"type": "Replace", "pattern": {"String": " "}, "content": "▁"}]
     if fields.get("add_space_prefix", True):
         steps.insert(0, {"type": "Prepend", "prepend": "▁"})
-    pieces = fields["tokens"]
-    unknown = pieces[types.index(TokenType.UNKNOWN)] if TokenType.UNKNOWN in types else None
-    merges = fields["merges"] if fields["model"] == "gemma4" else _merges(fields, types)
     return {
         "normalizer": {"type": "Sequence", "normalizers": steps},
-        "model": {"merges": merges, "byte_fallback": True, "unk_token": unknown},
+        "model": {"type": "BPE", "byte_fallback": True, "unk_token": unknown},
     }
-
-
-def _merges(fields: Mapping[str, Any], types: Sequence[int]) -> list[tuple[str, str]]:
-    """SentencePiece joins the two neighbours that form the piece with the highest score."""
-    entries = zip(fields["tokens"], fields["scores"], types, strict=True)
-    scores = {piece: score for piece, score, type in entries if type == TokenType.NORMAL}
-    return [
-        (left, right)
-        for piece in sorted(scores, key=lambda piece: (scores[piece], len(piece)), reverse=True)
-        for cut in range(len(piece) - 1, 0, -1)
-        if (right := piece[cut:]) in scores and (left := piece[:cut]) in scores
-    ]

@@ -39,9 +39,7 @@ if TYPE_CHECKING:
 class ChatModel:
     """Weights, tokenizer and template. Calls from any threads and sessions are batched together."""
 
-    def __init__(
-        self, model: ModelName, *, _for_text: bool = False, **options: Unpack[LoadOptions]
-    ) -> None:
+    def __init__(self, model: ModelName, **options: Unpack[LoadOptions]) -> None:
         check_names(options, LoadOptions.__optional_keys__)
         load = pick(options, LoadOptions.__optional_keys__)
         files = locate(model)
@@ -56,11 +54,9 @@ class ChatModel:
         self._own_tokenizer = checkpoint.tokenizer
         self._defaults = {"end_tokens": checkpoint.end_tokens, **checkpoint.sampling}
         self._build_template = checkpoint.template_builder(load.pop("template", None))
-        path, compile_now = files.path, _for_text or not checkpoint.encoder_can_wait
+        path = files.path
         # Memory that is taken and freed before the weights arrive adds nothing to the peak.
         del checkpoint, files
-        if compile_now and self._own_tokenizer:
-            self._own_tokenizer.encoder.compile()
         self._core = _native.Model(path, **load)
         self._info = self._core.info
 
@@ -273,7 +269,7 @@ class ChatModel:
         check_names(options, CompletionOptions.__optional_keys__)
         text, ids = (prompt, None) if isinstance(prompt, str) else ("", self._checked_ids(prompt))
         prepared = Prompt.from_text(text, **pick(options, OutputOptions.__optional_keys__))
-        return self._start(prepared, ids, options, cancellation)
+        return self._start(prepared, ids, options, cancellation, is_turn=False)
 
     def _start(
         self,
@@ -282,6 +278,8 @@ class ChatModel:
         options: Mapping[str, Any],
         cancellation: Cancellation,
         stop: Sequence[str] = (),
+        *,
+        is_turn: bool = True,
     ) -> Generation:
         if ids is None:
             if self._cannot_fit(prompt):
@@ -294,7 +292,9 @@ class ChatModel:
         vocabulary = self._own_tokenizer.vocabulary if self._own_tokenizer else None
         parser = prompt.parser()
         job = self._core.generate(
-            [{"prompt": ids}], decoding(options, self._defaults, constraint), vocabulary
+            [{"prompt": ids, "is_turn": is_turn}],
+            decoding(options, self._defaults, constraint),
+            vocabulary,
         )
         cancellation.watch(job)
         return Generation(job, cancellation, ids, parser, vocabulary)

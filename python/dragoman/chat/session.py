@@ -58,9 +58,7 @@ class ChatSession:
         self._owns_model = not isinstance(model, ChatModel)
         if load and not self._owns_model:
             raise InputError(f"The model is already loaded. Give {', '.join(load)} to ChatModel.")
-        self.model = (
-            model if isinstance(model, ChatModel) else ChatModel(model, _for_text=True, **load)
-        )
+        self.model = model if isinstance(model, ChatModel) else ChatModel(model, **load)
 
     @property
     def messages(self) -> list[Message]:

@@ -43,12 +43,13 @@ class Tokenizer:
 
     def __init__(
         self,
-        description: dict[str, Any],
+        pieces: _native.Pieces,
+        settings: dict[str, Any],
         added: Collection[AddedToken],
         prefix: list[int] | None = None,
         suffix: list[int] | None = None,
     ) -> None:
-        """Takes over `description`, a parsed tokenizer.json, whose own added tokens are ignored.
+        """`settings` is the rest of a tokenizer.json, whose own added tokens are ignored.
 
         `prefix` and `suffix` override the tokens that it puts before and after a document.
         """
@@ -63,30 +64,19 @@ class Tokenizer:
         }
         """The tokens that give a chat its structure, which only a template may write."""
 
-        model = description["model"]
-        by_id = {id: piece for piece, id in model["vocab"].items()}
-        by_id.update((token.id, token.text) for token in added)
-        pieces = [by_id.get(id, "") for id in range(max(by_id) + 1)]
-        self.longest_piece = max(map(len, pieces))
-        byte_level = model.get("byte_level") or "ByteLevel" in json.dumps(
-            [description.get("pre_tokenizer"), description.get("decoder")]
+        byte_level = settings["model"].get("byte_level") or "ByteLevel" in json.dumps(
+            [settings.get("pre_tokenizer"), settings.get("decoder")]
         )
-        self.vocabulary = _native.Vocabulary(
-            pieces,
+        self.vocabulary = pieces.vocabulary(
             "byte_level" if byte_level else "sentencepiece",
-            control=[token.id for token in added if token.control],
-            literal=[token.id for token in added if not token.control],
+            control={token.id: token.text for token in added if token.control},
+            literal={token.id: token.text for token in added if not token.control},
         )
-        self.encoder = Encoder(description, self.markup)
-        self._prefix, self._suffix = prefix, suffix
-
-    @cached_property
-    def prefix(self) -> list[int]:
-        return self.encoder.frame()[0] if self._prefix is None else self._prefix
-
-    @cached_property
-    def suffix(self) -> list[int]:
-        return self.encoder.frame()[1] if self._suffix is None else self._suffix
+        self.longest_piece = self.vocabulary.longest
+        self._encoder = Encoder(pieces, settings, self.markup)
+        before, after = self._encoder.frame()
+        self.prefix = before if prefix is None else prefix
+        self.suffix = after if suffix is None else suffix
 
     @cached_property
     def adds_space(self) -> bool:
@@ -104,7 +94,7 @@ class Tokenizer:
             added.append(token.id)
             position, strip = match.end(), token.rstrip
         stretches.append(text[position:].lstrip() if strip else text[position:])
-        return self.encoder.encode(stretches, added)
+        return self._encoder.encode(stretches, added)
 
     def with_start(self, ids: list[int]) -> list[int]:
         """Adds the start token, if the model has one and it is not there yet."""

@@ -88,7 +88,8 @@ def generation_rate(
         def continue_all(count: int) -> list[Reply]:
             return list(pool.map(lambda ids: _continue(model, ids, count, **sampling), prompts))
 
-        continue_all(1)
+        for _ in range(2):  # A model keeps several completions once it has seen one return.
+            continue_all(1)
         replies, seconds = timed(continue_all, tokens)
     return sum(len(reply.tokens) for reply in replies) / seconds
 

@@ -112,7 +112,7 @@ def _load(
             raise InputError(f"Two models are called {name}. Name them with NAME=MODEL.")
         else:
             options = pick(vars(arguments), LoadOptions.__optional_keys__)
-            chat_models[name] = stack.enter_context(ChatModel(model, _for_text=True, **options))
+            chat_models[name] = stack.enter_context(ChatModel(model, **options))
     return chat_models, translators
 
 

@@ -8,7 +8,7 @@ from typing import Any, Literal, TypedDict
 from dragoman.errors import InputError
 
 # The settings of a checkpoint that carry over as they are, by the name that the core gives them.
-_RENAMED = {
+RENAMED = {
     "num_beams": "beam_size",
     "length_penalty": "length_penalty",
     "early_stopping": "early_stopping",
@@ -44,7 +44,7 @@ def from_checkpoint(settings: Mapping[str, Any], beam_size: int) -> dict[str, An
     decoding = {"beam_size": beam_size, "logprobs": 0}
     if length := settings.get("min_length"):
         decoding["min_tokens"] = length - 1  # It counts the start token.
-    decoding |= {ours: settings[name] for name, ours in _RENAMED.items() if settings.get(name)}
+    decoding |= {ours: settings[name] for name, ours in RENAMED.items() if settings.get(name)}
     if settings.get("length_penalty") == 0:
         decoding["length_penalty"] = 0
     if settings.get("do_sample") and (settings.get("num_beams") or 1) == 1:
@@ -82,12 +82,3 @@ def overlay(defaults: Mapping[str, Any], options: Mapping[str, Any]) -> dict[str
     elif given["beam_size"] > 1 and given.keys().isdisjoint(_SAMPLING_DEFAULTS):
         decoding["temperature"] = 0
     return decoding
-
-
-def check_names(options: Mapping[str, Any], known: frozenset[str]) -> None:
-    for name in options.keys() - known:
-        import difflib
-
-        near = difflib.get_close_matches(_RENAMED.get(name, name), known, n=1)
-        advice = f"Did you mean {near[0]}?" if near else f"Use one of {', '.join(sorted(known))}."
-        raise InputError(f"Unknown option {name!r}. {advice}")

@@ -9,12 +9,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
 from dragoman._hub import ModelName, locate
+from dragoman._options import check_names
 from dragoman._streams import AsyncStream, Cancellation, Stream, run_async
 from dragoman.documents import files
 from dragoman.errors import InputError
 from dragoman.translation import opus
 from dragoman.translation.call import Call, TranslateOptions
-from dragoman.translation.decoding import DecodingOptions, check_names
+from dragoman.translation.decoding import RENAMED, DecodingOptions
 from dragoman.translation.families.base import Direction
 from dragoman.translation.hop import Hop
 from dragoman.translation.inputs import as_list, checked
@@ -252,7 +253,7 @@ class Translator:
         return Call(self._hops(options), options, options.get("target") or self.target)
 
     def _hops(self, options: TranslateOptions) -> list[Hop]:
-        check_names(options, TranslateOptions.__optional_keys__)
+        check_names(options, TranslateOptions.__optional_keys__, RENAMED)
         decoding = {
             name: value
             for name, value in options.items()

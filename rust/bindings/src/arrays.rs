@@ -38,7 +38,13 @@ fn map_rows<'py, A: numpy::Element + Clone, B: numpy::Element + Clone + Default>
 ) -> PyResult<Bound<'py, PyArray2<B>>> {
     let view = input.as_array();
     let output = detached(input.py(), || {
-        let mut output = Array2::default((view.nrows(), columns));
+        let (shape, mut elements) = ((view.nrows(), columns), Vec::new());
+        let count = shape.0.saturating_mul(columns);
+        let too_large =
+            |_| engine::Error::Input(format!("a result of shape {shape:?} does not fit in memory"));
+        elements.try_reserve_exact(count).map_err(too_large)?;
+        elements.resize(count, B::default());
+        let mut output = Array2::from_shape_vec(shape, elements).expect("counted");
         work(
             view.as_standard_layout().as_slice().expect("standard"),
             output.as_slice_mut().expect("standard"),

@@ -19,7 +19,7 @@ pub fn inspect(py: Python<'_>, path: PathBuf) -> PyResult<Bound<'_, PyAny>> {
 #[pyfunction]
 pub fn gguf_metadata(py: Python<'_>, path: PathBuf) -> PyResult<Bound<'_, PyDict>> {
     let metadata = PyDict::new(py);
-    for (key, value) in detached(py, || gguf::metadata(&path))? {
+    for (key, value) in detached(py, || gguf::metadata(&path, gguf::Arrays::Light))? {
         metadata.set_item(key, to_python(py, value)?)?;
     }
     Ok(metadata)

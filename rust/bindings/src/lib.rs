@@ -9,6 +9,7 @@ mod files;
 mod job;
 mod model;
 mod reply;
+mod vocabulary;
 
 #[pyo3::pymodule]
 mod _native {
@@ -21,9 +22,9 @@ mod _native {
     #[pymodule_export]
     use crate::job::{Hypothesis, Job, Outcome};
     #[pymodule_export]
-    use crate::model::{
-        Model, Vocabulary, check_grammar, default_threads, instruction_set, instruction_sets,
-    };
+    use crate::model::{Model, check_grammar, default_threads, instruction_set, instruction_sets};
     #[pymodule_export]
     use crate::reply::{ReplyFormat, ReplyParser};
+    #[pymodule_export]
+    use crate::vocabulary::{Pieces, Vocabulary};
 }

@@ -1,38 +1,15 @@
-//! Loaded models and vocabularies.
+//! Loaded models.
 
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use dragoman_engine as engine;
 use dragoman_kernels::InstructionSet;
 use pyo3::prelude::*;
-use pyo3::pybacked::PyBackedStr;
 use pyo3::types::PyDict;
 
 use crate::boundary::{detached, interruptible, parse, raise};
 use crate::job::Job;
-
-#[pyclass(frozen, module = "dragoman._native")]
-pub struct Vocabulary(Arc<engine::Vocabulary>);
-
-#[pymethods]
-impl Vocabulary {
-    #[new]
-    #[pyo3(signature = (pieces, spelling, *, control, literal))]
-    fn new(
-        pieces: Vec<PyBackedStr>,
-        spelling: &Bound<PyAny>,
-        control: Vec<u32>,
-        literal: Vec<u32>,
-    ) -> PyResult<Self> {
-        let pieces = pieces.iter().map(|piece| &**piece);
-        Ok(Self(engine::Vocabulary::new(pieces, parse(spelling)?, control, literal).into()))
-    }
-
-    fn token_bytes(&self, token: u32) -> &[u8] {
-        self.0.bytes(token)
-    }
-}
+use crate::vocabulary::Vocabulary;
 
 #[pyclass(frozen, module = "dragoman._native")]
 pub struct Model(engine::Model);

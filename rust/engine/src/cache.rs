@@ -1,7 +1,7 @@
 //! What a sequence remembers, and the sequences kept for their prefixes.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use dragoman_kernels::{PAGE_TOKENS, Page, PagePool};
 
@@ -28,18 +28,18 @@ impl State {
     }
 
     /// Makes room for `extra` tokens in pages that nobody else has. Returns the page, if any,
-    /// whose earlier tokens must still be copied to the page that replaced it.
+    /// whose earlier tokens must still be copied to the page that replaced it. Its last holder
+    /// keeps it, and must not write to it before then.
     pub fn reserve(
         &mut self,
         pool: &Arc<PagePool>,
         extra: usize,
-    ) -> std::io::Result<Option<Arc<Page>>> {
+    ) -> std::io::Result<Option<Weak<Page>>> {
         let mut replaced = None;
         if self.must_copy_last_page() {
-            replaced = Some(std::mem::replace(
-                &mut self.pages[self.tokens / PAGE_TOKENS],
-                pool.take()?.into(),
-            ));
+            let shared =
+                std::mem::replace(&mut self.pages[self.tokens / PAGE_TOKENS], pool.take()?.into());
+            replaced = Some(Arc::downgrade(&shared));
         }
         while self.pages.len() * PAGE_TOKENS < self.tokens + extra {
             self.pages.push(pool.take()?.into());
@@ -48,9 +48,10 @@ impl State {
     }
 
     /// Completes [`Self::reserve`].
-    pub fn copy_last_page(&mut self, replaced: &Page) {
+    pub fn copy_last_page(&mut self, replaced: &Weak<Page>) {
+        let replaced = replaced.upgrade().expect("its last holder keeps it");
         let (page, tokens) = (self.tokens / PAGE_TOKENS, self.tokens % PAGE_TOKENS);
-        Arc::get_mut(&mut self.pages[page]).expect("reserved").copy_from(replaced, tokens);
+        Arc::get_mut(&mut self.pages[page]).expect("reserved").copy_from(&replaced, tokens);
     }
 
     /// The pages that the next `count` tokens go to, each with its first slot and token count.
@@ -86,9 +87,21 @@ pub(crate) fn common_prefix(first: &[u32], second: &[u32]) -> usize {
 }
 
 /// Finished sequences, most recently used last.
+///
+/// A chat's turn is kept for the next turn. A completion gives way to the next request, or a job
+/// of unrelated prompts would fill the memory; but once one is missed, all are kept.
 #[derive(Default)]
 pub(crate) struct PrefixCache {
-    entries: VecDeque<(Vec<u32>, State)>,
+    entries: VecDeque<Entry>,
+    /// The tokens of the last completions that gave way.
+    displaced: VecDeque<Vec<u32>>,
+    keeps_completions: bool,
+}
+
+struct Entry {
+    tokens: Vec<u32>,
+    state: State,
+    is_turn: bool,
 }
 
 impl PrefixCache {
@@ -98,16 +111,36 @@ impl PrefixCache {
         self.entries.len()
     }
 
-    pub fn insert(&mut self, tokens: &[u32], state: State) {
+    pub fn insert(&mut self, tokens: &[u32], state: State, mut is_turn: bool) {
         let tokens = &tokens[..state.tokens];
-        if let Some(index) = self.entries.iter().position(|(kept, _)| kept.starts_with(tokens)) {
-            let longer = self.entries.remove(index);
-            return self.entries.extend(longer);
+        if let Some(index) = self.entries.iter().position(|kept| kept.tokens.starts_with(tokens)) {
+            let longer = self.entries.remove(index).expect("just found");
+            return self.entries.push_back(Entry { is_turn: is_turn || longer.is_turn, ..longer });
         }
-        self.entries.retain(|(kept, _)| !tokens.starts_with(kept));
-        self.entries.push_back((tokens.into(), state));
+        self.entries.retain(|kept| {
+            let is_extended = tokens.starts_with(&kept.tokens);
+            is_turn |= is_extended && kept.is_turn;
+            !is_extended
+        });
+        self.entries.push_back(Entry { tokens: tokens.into(), state, is_turn });
         if self.entries.len() > Self::MAX_ENTRIES {
             self.evict();
+        }
+    }
+
+    /// Hears of a prompt that starts with its first `known` tokens cached.
+    pub fn make_way(&mut self, prompt: &[u32], known: usize) {
+        let is_missed = |tokens: &Vec<u32>| common_prefix(prompt, tokens) >= known + PAGE_TOKENS;
+        self.keeps_completions |= self.displaced.iter().any(is_missed);
+        let gives_way = |entry: &Entry| {
+            !entry.is_turn
+                && common_prefix(prompt, &entry.tokens) + PAGE_TOKENS < entry.tokens.len()
+        };
+        if !self.keeps_completions
+            && let Some(index) = self.entries.iter().position(gives_way)
+        {
+            self.displaced.extend(self.entries.remove(index).map(|entry| entry.tokens));
+            self.displaced.drain(..self.displaced.len().saturating_sub(Self::MAX_ENTRIES));
         }
     }
 
@@ -117,7 +150,7 @@ impl PrefixCache {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&[u32], &State)> {
-        self.entries.iter().map(|(tokens, state)| (tokens.as_slice(), state))
+        self.entries.iter().map(|entry| (entry.tokens.as_slice(), &entry.state))
     }
 }
 

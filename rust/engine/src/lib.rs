@@ -26,4 +26,4 @@ pub use serving::{
     DefaultThreads, Evaluation, FinishReason, Generated, Input, Job, LoadOptions, LoadedInfo,
     Model, ModelInfo, Outcome, default_threads, inspect, instruction_set,
 };
-pub use text::{Spelling, Vocabulary, check_grammar};
+pub use text::{Pieces, Spelling, Vocabulary, check_grammar};

@@ -20,11 +20,20 @@ pub fn load(path: &Path, shortlist: Option<Shortlist>) -> Result<Model> {
     Model::load(path, shortlist, &options, &|| Ok(()))
 }
 
-/// A model that loads must also run.
-pub fn run(model: &Model, prompt: Vec<u32>) -> Result<()> {
-    let source = if model.info().model.has_encoder { vec![1, 2, 0] } else { Vec::new() };
-    let input = Input { prompt, source, max_tokens: Some(2), ..Input::default() };
-    let job = model.generate(vec![input], Decoding::default(), None)?;
-    assert!(job.wait(Duration::from_secs(10))?.is_ready(), "two tokens took ten seconds");
+/// A model that loads must also run, greedily and with beams and penalties.
+pub fn run(model: &Model, prompt: &[u32]) -> Result<()> {
+    let beams = Decoding {
+        beam_size: 2,
+        repetition_penalty: 1.5,
+        end_tokens: vec![0],
+        ..Decoding::default()
+    };
+    for decoding in [Decoding::default(), beams] {
+        let source = if model.info().model.has_encoder { vec![1, 2, 0] } else { Vec::new() };
+        let input =
+            Input { prompt: prompt.into(), source, max_tokens: Some(2), ..Input::default() };
+        let job = model.generate(vec![input], decoding, None)?;
+        assert!(job.wait(Duration::from_secs(10))?.is_ready(), "two tokens took ten seconds");
+    }
     Ok(())
 }

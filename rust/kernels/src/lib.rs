@@ -29,7 +29,7 @@ pub use attention::{
 };
 pub use blocks::BlockType;
 pub use isa::InstructionSet;
-pub use logits::{LogSumExp, TopK, log_sum_exp, softmax, top_k};
+pub use logits::{LogSumExp, TopK, softmax, top_k};
 pub use matmul::{Epilogue, Linear, LowRank, Product, ProductScratch, project, project_in_parts};
 pub use matrix::Matrix;
 pub use memory::{Arena, Floats, release_freed_heap};

@@ -68,12 +68,6 @@ impl LogSumExp {
     }
 }
 
-pub fn log_sum_exp(isa: InstructionSet, logits: &[f32]) -> f32 {
-    let mut sum = LogSumExp::default();
-    sum.add(isa, logits);
-    sum.total()
-}
-
 /// Replaces logits by the probabilities that they give at a temperature.
 pub fn softmax(isa: InstructionSet, logits: &mut [f32], temperature: f32) {
     vectorized!(isa, |cpu| {

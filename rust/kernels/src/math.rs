@@ -106,6 +106,12 @@ pub(crate) fn byte_scale(values: &[f32]) -> (f32, f32) {
     (largest * (1.0 / 127.0), if largest > 1e-30 { 127.0 / largest } else { 0.0 })
 }
 
+/// The byte codes of up to one vector of `values`, given the inverse from [`byte_scale`].
+#[inline(always)]
+pub(crate) fn byte_codes(values: &[f32], inverse: f32) -> i32x16 {
+    round(load(values, 0.0) * splat(inverse))
+}
+
 /// Rounds to the nearest integers, ties to even. For magnitudes below 2^22.
 #[inline(always)]
 pub(crate) fn round(values: f32x16) -> i32x16 {

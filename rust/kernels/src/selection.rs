@@ -1,24 +1,31 @@
 //! A linear layer of which each user wants a few outputs of its own, as with a shortlist. The rows
 //! are read where they lie, so that those which many want stay in the cache.
 
+use std::ops::Range;
 use std::simd::prelude::*;
 
 use crate::blocks::layout::VECTOR_BYTES;
 use crate::isa::{CodeRange, Isa, prefetch, vectorized};
-use crate::math::{byte_scale, for_vectors, load, round, splat, store, unrolled};
+use crate::math::{byte_codes, byte_scale, for_vectors, load, splat, store, unrolled};
 use crate::memory::{Arena, LINE, Region};
 use crate::{BlockType, InstructionSet, LANES};
 
 const SPAN: usize = BlockType::Q8_128.block_weights();
+const ROWS_PER_READ: usize = 256;
 
 pub struct SelectiveLinear {
     inputs: usize,
-    /// `[outputs, row bytes]`: floats, or codes. Each row starts on a cache line.
+    /// `[outputs, row bytes]`. Each row starts on a cache line.
     rows: Region,
     row_bytes: usize,
-    /// `[outputs, inputs / 128]`, for codes.
-    scales: Option<Vec<f32>>,
+    elements: Elements,
     bias: Option<Vec<f32>>,
+}
+
+enum Elements {
+    Floats,
+    /// With scales, `[outputs, inputs / 128]`.
+    Codes(Vec<f32>),
 }
 
 /// Some outputs of a layer, in panels of 16. The first output of the layer fills the last panel.
@@ -33,34 +40,42 @@ pub struct Selection {
 }
 
 impl SelectiveLinear {
-    /// `stored` is whole rows of `kind`, which must be `F32` or `Q8_128`.
-    pub fn new(
+    /// `read` fills a buffer with some stored rows of `kind`, which must be `F32` or `Q8_128`.
+    pub fn read<E: From<std::io::Error>>(
         arena: &Arena,
         kind: BlockType,
-        stored: &[u8],
-        inputs: usize,
+        [outputs, inputs]: [usize; 2],
         bias: Option<Vec<f32>>,
-    ) -> std::io::Result<Self> {
-        assert!(matches!(kind, BlockType::F32 | BlockType::Q8_128));
-        let stored = stored.chunks_exact(kind.row_bytes(inputs));
-        let mut scales = (!kind.is_float()).then(Vec::new);
-        let row_bytes = match scales {
-            Some(_) => inputs.next_multiple_of(SPAN),
-            None => kind.row_bytes(inputs).next_multiple_of(LINE),
+        read: impl Fn(Range<usize>, &mut [u8]) -> Result<(), E>,
+    ) -> Result<Self, E> {
+        let stored_bytes = kind.row_bytes(inputs);
+        let (mut elements, row_bytes) = match kind {
+            BlockType::F32 => (Elements::Floats, stored_bytes.next_multiple_of(LINE)),
+            BlockType::Q8_128 => (Elements::Codes(Vec::new()), inputs.next_multiple_of(SPAN)),
+            _ => panic!("rows of {kind:?} cannot be selected"),
         };
-        let mut rows = arena.allocate(stored.len() * row_bytes)?;
-        for (stored, row) in stored.zip(rows.chunks_mut(row_bytes)) {
-            let Some(scales) = &mut scales else {
-                row[..stored.len()].copy_from_slice(stored);
-                continue;
-            };
-            for (block, codes) in stored.chunks(kind.block_bytes()).zip(row.chunks_mut(SPAN)) {
-                let (scale, signed) = block.split_first_chunk().expect("a whole block");
-                scales.push(half::f16::from_le_bytes(*scale).to_f32());
-                codes.iter_mut().zip(signed).for_each(|(code, signed)| *code = signed ^ 0x80);
+        let (mut rows, mut stored) = (arena.allocate(outputs * row_bytes)?, Vec::new());
+        for (index, rows) in rows.chunks_mut(ROWS_PER_READ * row_bytes).enumerate() {
+            let count = rows.len() / row_bytes;
+            stored.resize(count * stored_bytes, 0);
+            read(index * ROWS_PER_READ..index * ROWS_PER_READ + count, &mut stored)?;
+            for (stored, row) in stored.chunks(stored_bytes).zip(rows.chunks_mut(row_bytes)) {
+                let Elements::Codes(scales) = &mut elements else {
+                    row[..stored_bytes].copy_from_slice(stored);
+                    continue;
+                };
+                for (block, span) in stored.chunks(kind.block_bytes()).zip(row.chunks_mut(SPAN)) {
+                    let (scale, codes) = BlockType::split_byte_block(block);
+                    scales.push(half::f16::from_bits(scale).to_f32());
+                    span.iter_mut().zip(codes).for_each(|(place, code)| *place = code);
+                }
             }
         }
-        Ok(Self { inputs, rows, row_bytes, scales, bias })
+        Ok(Self { inputs, rows, row_bytes, elements, bias })
+    }
+
+    pub fn resident_bytes(&self) -> usize {
+        self.rows.len()
     }
 
     pub fn select(&self, outputs: &[u32]) -> Selection {
@@ -76,7 +91,7 @@ impl SelectiveLinear {
         let mut starts: Vec<_> = outputs.iter().map(|&row| row as usize * self.row_bytes).collect();
         starts.resize(outputs.len().next_multiple_of(LANES), 0);
         let (spans, mut scales) = (self.row_bytes / SPAN, Vec::new());
-        if let Some(table) = &self.scales {
+        if let Elements::Codes(table) = &self.elements {
             scales.reserve(starts.len() / LANES * spans);
             for chosen in outputs.chunks(LANES) {
                 scales.extend((0..spans).map(|span| gather(chosen, &table[span..], spans)));
@@ -102,30 +117,36 @@ impl SelectiveLinear {
         assert_eq!(input.len() * selection.outputs, output.len() * self.inputs);
         assert!(selection.last_start + self.row_bytes <= self.rows.len());
         let (spans, panels) = (self.row_bytes / SPAN, selection.starts.as_chunks().0);
-        vectorized!(isa, |cpu| {
-            let mut blocks = Vec::new();
-            if self.scales.is_some() {
+        // Evaluates `$totals` for each panel and each row, and stores it with the bias.
+        macro_rules! each {
+            (|$index:ident, $row:ident| $totals:expr) => {
+                for ($index, bias) in selection.biases.iter().enumerate() {
+                    for ($row, output) in output.chunks_mut(selection.outputs).enumerate() {
+                        store(&mut output[$index * LANES..], $totals + bias);
+                    }
+                }
+            };
+        }
+        vectorized!(isa, |cpu| match self.elements {
+            Elements::Floats => each!(|index, row| {
+                self.float_dots(cpu, &panels[index], &input[row * self.inputs..][..self.inputs])
+            }),
+            Elements::Codes(_) => {
+                let mut blocks = Vec::new();
                 for values in input.chunks(self.inputs).flat_map(|row| row.chunks(SPAN)) {
                     blocks.push(Block::quantize(values));
                 }
-            }
-            for (index, panel) in panels.iter().enumerate() {
-                let ahead = panels.get(index + 1).unwrap_or(panel);
-                for (row, output) in output.chunks_mut(selection.outputs).enumerate() {
+                each!(|index, row| {
+                    let both = [&panels[index], &panels[(index + 1).min(panels.len() - 1)]];
                     let mut totals = splat(0.0);
-                    if self.scales.is_none() {
-                        totals =
-                            self.float_dots(cpu, panel, &input[row * self.inputs..][..self.inputs]);
-                    }
-                    for (span, block) in blocks.iter().skip(row * spans).take(spans).enumerate() {
+                    for (span, block) in blocks[row * spans..][..spans].iter().enumerate() {
                         // SAFETY: the selection was checked above, and a row has `spans` spans.
-                        let dots =
-                            unsafe { self.dots(cpu, [panel, ahead], span, block) }.cast::<f32>();
+                        let dots = unsafe { self.dots(cpu, both, span, block) }.cast::<f32>();
                         let scaled = dots * selection.scales[index * spans + span];
                         totals = cpu.fma(scaled, splat(block.scale), totals);
                     }
-                    store(&mut output[index * LANES..], totals + selection.biases[index]);
-                }
+                    totals
+                })
             }
         });
     }
@@ -167,7 +188,7 @@ impl SelectiveLinear {
                 sums[LANE] = cpu.dot(RANGE, sums[LANE], codes[half].into(), block.quads[half]);
             }
         });
-        cpu.start(RANGE, block.correction) + sum_each(sums)
+        cpu.finish(RANGE, cpu.start(RANGE, block.correction) + sum_each(sums), block.correction)
     }
 }
 
@@ -185,7 +206,7 @@ impl Block {
         let ((scale, inverse), mut codes, mut sums) =
             (byte_scale(values), [0; SPAN], i32x16::splat(0));
         for_vectors!(values.len(), |start| {
-            let own = round(load(&values[start..], 0.0) * splat(inverse));
+            let own = byte_codes(&values[start..], inverse);
             own.cast::<u8>().copy_to_slice(&mut codes[start..]);
             sums += own;
         });

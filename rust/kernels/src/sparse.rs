@@ -12,7 +12,7 @@ use rayon::prelude::*;
 
 use crate::blocks::layout::{STEP, VECTOR_BYTES};
 use crate::isa::{CodeRange, Isa, prefetch_far, with_isa};
-use crate::math::{byte_scale, lane_indices, load, round, splat, store, unrolled};
+use crate::math::{byte_codes, byte_scale, lane_indices, load, splat, store, unrolled};
 use crate::matmul::part;
 use crate::memory::{Arena, Region, SharedSlice};
 use crate::{BlockType, LANES, Team};
@@ -199,8 +199,8 @@ impl Nonzeros {
                 }
                 for ((values, block), span) in input.iter().zip(blocks).zip((0..spans).cycle()) {
                     let (first, mut sums, mut bits) = (count, i32x16::splat(0), 0);
-                    for (vector, values) in values.as_chunks().0.iter().enumerate() {
-                        let own = round(f32x16::from_array(*values) * splat(block.inverse));
+                    for (vector, values) in values.chunks_exact(LANES).enumerate() {
+                        let own = byte_codes(values, block.inverse);
                         let place = lane_indices() + Simd::splat((vector * LANES) as i32);
                         let kept = own.simd_ne(Simd::splat(0));
                         let both = cpu.compress(kept, own << 8 | place);
@@ -225,10 +225,11 @@ impl Nonzeros {
 impl Patch {
     /// Sets one output's weights from the start of `stored`.
     fn set(&mut self, output: usize, stored: &[u8]) {
-        let (scale, codes) = stored.split_first_chunk().expect("a whole block");
-        self.scales.as_flattened_mut()[output] = u16::from_le_bytes(*scale);
+        let (scale, codes) = BlockType::split_byte_block(stored);
+        self.scales.as_flattened_mut()[output] = scale;
+        // Interleaving swaps bits 2 and 3 of a byte's place with bits 4 and 5.
         let place = output & !0b11_1100 | output << 2 & 0b11_0000 | output >> 2 & 0b1100;
-        self.codes.iter_mut().zip(codes).for_each(|(codes, code)| codes[place] = code ^ 0x80);
+        self.codes.iter_mut().zip(codes).for_each(|(codes, code)| codes[place] = code);
     }
 
     /// Adds a block of a row to its `totals`, `64 * V` outputs at a time.

@@ -12,16 +12,14 @@ const MAX_SIZE: usize = 1 << 24;
 #[derive(Clone, Default)]
 pub(crate) struct Config(pub Map<String, Value>);
 
-impl Config {
-    pub fn parse(json: &[u8]) -> Result<Self> {
-        // Some editors put a byte order mark first.
-        let settings =
-            serde_json::from_slice(json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json));
-        settings
-            .map(Self)
-            .map_err(|error| Error::Model(format!("not a UTF-8 JSON object: {error}")))
-    }
+pub(crate) fn parse_json<T: DeserializeOwned>(json: &[u8]) -> Result<T> {
+    // Some editors put a byte order mark first.
+    serde_json::from_slice(json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json)).map_err(
+        |error| Error::Model(format!("not a UTF-8 JSON object of the right form: {error}")),
+    )
+}
 
+impl Config {
     /// Null counts as absent, here and below.
     pub fn has(&self, key: &str) -> bool {
         self.0.get(key).is_some_and(|value| !value.is_null())

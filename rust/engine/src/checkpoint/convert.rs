@@ -26,7 +26,7 @@ pub(super) fn original_config(metadata: &Config) -> Result<Config> {
         Model,
         "this converted model has format version {version}; upgrade Dragoman to open it"
     );
-    Config::parse(metadata.get::<String>(CONFIG_KEY)?.as_bytes())
+    super::parse_json(metadata.get::<String>(CONFIG_KEY)?.as_bytes()).map(Config)
 }
 
 /// `files` are stored in the metadata, by name. `proceed` is asked between tensors.

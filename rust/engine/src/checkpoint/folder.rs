@@ -11,7 +11,7 @@ use pytorch_reader::{DType, PytorchReader};
 use safetensors::Dtype;
 
 use super::tensor::OpenFile;
-use super::{Config, Format, Tensor, Tensors, signature};
+use super::{Config, Format, Tensor, Tensors, parse_json, signature};
 use crate::Error;
 use crate::error::{Result, bail, ensure};
 
@@ -60,7 +60,7 @@ pub(super) fn read(folder: &Path, names: &FileNames) -> Result<(Format, Config, 
 
 fn read_json(path: &Path) -> Result<Config> {
     let json = std::fs::read(path).map_err(Error::from);
-    json.and_then(|json| Config::parse(&json)).map_err(|error| error.in_file(path))
+    json.and_then(|json| parse_json(&json).map(Config)).map_err(|error| error.in_file(path))
 }
 
 fn shards(folder: &Path, index: &Path) -> Result<Vec<PathBuf>> {

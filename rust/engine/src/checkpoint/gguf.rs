@@ -21,6 +21,9 @@ pub(super) const TYPE_ARRAY: u32 = 9;
 const MAX_HEADER_BYTES: u64 = 256 << 20;
 const MAX_ITEMS: u64 = 1 << 22;
 const MAX_DIMENSIONS: u32 = 4;
+const MAX_SETTING_ITEMS: usize = 4096;
+const HEAVY_KEYS: [&str; 3] =
+    ["tokenizer.ggml.tokens", "tokenizer.ggml.scores", "tokenizer.ggml.merges"];
 
 #[derive(Debug, PartialEq)]
 pub enum Value {
@@ -35,7 +38,32 @@ pub enum Value {
 
 pub type Metadata = Vec<(String, Value)>;
 
+/// Which arrays of the metadata are kept.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Arrays {
+    All,
+    /// All but the pieces, scores and merges of the vocabulary.
+    Light,
+}
+
 impl Value {
+    pub(crate) fn into_string(self) -> Option<String> {
+        if let Self::String(text) = self { Some(text) } else { None }
+    }
+
+    pub(crate) fn into_float(self) -> Option<f64> {
+        if let Self::Float(number) = self { Some(number) } else { None }
+    }
+
+    /// Whether it is far longer than any setting, as a vocabulary or an embedded file is.
+    fn is_bulk(&self) -> bool {
+        match self {
+            Self::Bytes(bytes) => bytes.len() > MAX_SETTING_ITEMS,
+            Self::Array(items) => items.len() > MAX_SETTING_ITEMS,
+            _ => false,
+        }
+    }
+
     fn to_json(&self) -> serde_json::Value {
         match self {
             Self::Integer(number) => serde_json::Number::from_i128(*number).into(),
@@ -56,15 +84,15 @@ struct Entry {
     offset: u64,
 }
 
-pub struct Header {
-    pub metadata: Metadata,
+struct Header {
+    metadata: Metadata,
     entries: Vec<Entry>,
     length: u64,
 }
 
 impl Header {
     /// Reads the start of a file of `file_length` bytes.
-    pub fn parse(input: impl Read, file_length: u64) -> Result<Self> {
+    fn parse(input: impl Read, file_length: u64, arrays: Arrays) -> Result<Self> {
         let limit = file_length.min(MAX_HEADER_BYTES);
         let mut reader = Reader(input.take(limit));
         let (tensors, keys) = reader.counts().map_err(within("the header"))?;
@@ -72,9 +100,10 @@ impl Header {
         for index in 0..keys {
             let key = reader.string().map_err(within(format_args!("metadata key {index}")))?;
             ensure!(!key.is_empty(), Model, "metadata key {index} is empty");
+            let keep = arrays == Arrays::All || !HEAVY_KEYS.contains(&key.as_str());
             let value =
-                reader.tagged_value().map_err(within(format_args!("the metadata `{key}`")))?;
-            metadata.push((key, value));
+                reader.tagged_value(keep).map_err(within(format_args!("the metadata `{key}`")))?;
+            metadata.extend(keep.then_some((key, value)));
         }
         let entry =
             |index| reader.entry().map_err(within(format_args!("the entry of tensor {index}")));
@@ -82,16 +111,20 @@ impl Header {
         Ok(Self { metadata, entries, length: limit - reader.0.limit() })
     }
 
-    fn open(path: &Path) -> Result<Self> {
+    fn open(path: &Path, arrays: Arrays) -> Result<Self> {
         signature(path)?;
-        Self::parse(BufReader::with_capacity(1 << 16, File::open(path)?), path.metadata()?.len())
+        Self::parse(
+            BufReader::with_capacity(1 << 16, File::open(path)?),
+            path.metadata()?.len(),
+            arrays,
+        )
     }
 
     /// The metadata, without vocabularies and embedded files.
     fn settings(&self) -> Config {
         let small =
             |key: &str| !key.starts_with("tokenizer.") && !key.starts_with(convert::FILE_PREFIX);
-        let entries = self.metadata.iter().filter(|(key, _)| small(key));
+        let entries = self.metadata.iter().filter(|(key, value)| small(key) && !value.is_bulk());
         Config(entries.map(|(key, value)| (key.clone(), value.to_json())).collect())
     }
 
@@ -160,13 +193,22 @@ impl<R: Read> Reader<R> {
             .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into()))
     }
 
-    fn tagged_value(&mut self) -> Result<Value> {
+    /// An array of strings that is not to be kept comes back empty.
+    fn tagged_value(&mut self, keep: bool) -> Result<Value> {
         let tag = self.0.read_u32::<LE>()?;
         if tag != TYPE_ARRAY {
             return self.scalar(tag);
         }
         match self.0.read_u32::<LE>()? {
             TYPE_U8 => Ok(Value::Bytes(self.bytes()?)),
+            TYPE_STRING if !keep => {
+                let mut spare = Vec::new();
+                for _ in 0..self.count("array length", MAX_ITEMS)? {
+                    spare.resize(self.count("length", MAX_HEADER_BYTES)?, 0);
+                    self.0.read_exact(&mut spare)?;
+                }
+                Ok(Value::Array(Vec::new()))
+            }
             tag => {
                 let items = (0..self.count("array length", MAX_ITEMS)?).map(|_| self.scalar(tag));
                 items.collect::<Result<_>>().map(Value::Array)
@@ -209,8 +251,8 @@ impl<R: Read> Reader<R> {
 }
 
 /// The header of a model's first part, which has the metadata, and the paths of all its parts.
-fn first_part(path: &Path) -> Result<(Header, Vec<PathBuf>)> {
-    let header = Header::open(path)?;
+fn first_part(path: &Path, arrays: Arrays) -> Result<(Header, Vec<PathBuf>)> {
+    let header = Header::open(path, arrays)?;
     let count: u16 = header.settings().get_or("split.count", 0)?;
     if count <= 1 {
         return Ok((header, vec![path.into()]));
@@ -231,20 +273,21 @@ fn first_part(path: &Path) -> Result<(Header, Vec<PathBuf>)> {
             parts[index].display()
         );
     }
-    Ok((if own == 1 { header } else { Header::open(&parts[0])? }, parts))
+    Ok((if own == 1 { header } else { Header::open(&parts[0], arrays)? }, parts))
 }
 
-/// Everything that a model's file says about itself, its vocabulary included.
-pub fn metadata(path: &Path) -> Result<Metadata> {
-    Ok(first_part(path).map_err(|error| error.in_file(path))?.0.metadata)
+/// What a model's file says about itself.
+pub fn metadata(path: &Path, arrays: Arrays) -> Result<Metadata> {
+    Ok(first_part(path, arrays).map_err(|error| error.in_file(path))?.0.metadata)
 }
 
 pub(super) fn read(path: &Path) -> Result<(Config, Tensors)> {
-    let (header, parts) = first_part(path)?;
+    let (header, parts) = first_part(path, Arrays::Light)?;
     let (settings, mut tensors) = (header.settings(), Tensors::new());
     header.add_tensors(&parts[0], &mut tensors)?;
     for part in &parts[1..] {
-        let added = Header::open(part).and_then(|header| header.add_tensors(part, &mut tensors));
+        let added = Header::open(part, Arrays::Light)
+            .and_then(|header| header.add_tensors(part, &mut tensors));
         added.map_err(|error| error.in_file(part))?;
     }
     let architecture: String = settings.get("general.architecture")?;

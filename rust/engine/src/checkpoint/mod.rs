@@ -12,7 +12,7 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-pub(crate) use config::Config;
+pub(crate) use config::{Config, parse_json};
 pub use convert::convert;
 pub(crate) use tensor::{Rows, Tensor};
 

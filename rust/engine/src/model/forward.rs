@@ -27,7 +27,7 @@ pub(crate) struct Run<'a> {
 pub(crate) struct Workspace {
     /// `[rows, width]`: the residual stream, and at the end the final states.
     pub hidden: Floats,
-    /// `[rows, vocabulary]`
+    /// `[rows, vocabulary or a part of it]`
     pub logits: Floats,
     /// `[rows, width]`
     normed: Floats,
@@ -48,6 +48,7 @@ pub(super) struct SublayerBuffers {
     pub queries: Floats,
     /// `[rows, key heads, head size]`
     pub keys: Floats,
+    /// Sublayers without attention borrow it.
     pub values: Floats,
     /// `[rows, any]`: what a sublayer has before its last projection.
     pub inner: Floats,

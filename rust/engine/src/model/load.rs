@@ -19,6 +19,8 @@ pub(crate) fn load(
     adapters: &[Adapter],
     shortlist: Option<Shortlist>,
 ) -> Result<Transformer> {
+    let is_plain = spec.output.scale == 1.0 && spec.output.soft_cap.is_none();
+    ensure!(shortlist.is_none() || is_plain, Model, "a shortlist cannot scale or cap logits");
     let vocabulary = VocabularyTensors::find(tensors.checkpoint, spec)?.merge_copies(spec)?;
     let (size, place) = (vocabulary.target.rows(), Place::of(&spec.decoder.naming));
     let vocabulary_layer = |weight: &Tensor, bias, rows| {
@@ -56,8 +58,6 @@ pub(crate) fn load(
     let decoder =
         loader(&spec.decoder).stack(target, Side::Decoder { reads_source: encoder.is_some() })?;
     adapters.iter().try_for_each(Adapter::check_all_used)?;
-    let is_marian = tensors.checkpoint.config.get::<String>("model_type")? == "bergamot";
-    ensure!(shortlist.is_none() || is_marian, Model, "only a Bergamot model takes a shortlist");
     let shortlist =
         shortlist.map(|shortlist| ShortlistedOutput::new(tensors, shortlist, &vocabulary, &output));
     Ok(Transformer {

@@ -26,7 +26,7 @@ impl Transformer {
         mut visit: impl FnMut(&mut Team, &mut [f32]),
     ) {
         let Workspace { hidden, logits, sublayer, .. } = workspace;
-        let layer = (&*self.output, Epilogue::Scale(self.logit_scale));
+        let layer = (&*self.output, self.logit_scale);
         let states = &hidden[..rows * self.width];
         project_in_parts(
             team,

@@ -102,7 +102,7 @@ impl ShortlistedOutput {
             listed.chain(copied).copied().chain(required).chain(0..size.min(*frequent) as u32);
         tokens.for_each(|token| allowed[token as usize / 64] |= 1 << (token % 64));
         let count: usize = allowed.iter().map(|word| word.count_ones() as usize).sum();
-        for _ in count..count.next_multiple_of(SET_MULTIPLE).min(size) {
+        for _ in count..count.max(1).next_multiple_of(SET_MULTIPLE).min(size) {
             let word = allowed.iter_mut().find(|word| **word != u64::MAX).expect("a token is left");
             *word |= *word + 1;
         }
@@ -116,7 +116,7 @@ impl ShortlistedOutput {
         Candidates { selection: self.layer.select(&tokens), tokens }
     }
 
-    /// `[rows, candidates]`. Marian neither scales nor caps logits.
+    /// `[rows, candidates]`
     pub fn logits(
         &self,
         isa: InstructionSet,

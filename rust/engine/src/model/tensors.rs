@@ -260,13 +260,12 @@ impl<'a> Tensors<'a> {
     ) -> Result<SelectiveLinear> {
         let kind =
             if self.precision == Precision::Float32 { BlockType::F32 } else { BlockType::Q8_128 };
-        let (rows, row_bytes) = (weight.open()?, kind.row_bytes(weight.columns()));
-        let mut stored = vec![0; rows.len() * row_bytes];
-        for run in rows.runs() {
-            let bytes = &mut stored[run.start * row_bytes..run.end * row_bytes];
-            rows.read_as(self.isa, kind, run, bytes)?;
-        }
-        Ok(SelectiveLinear::new(&self.arena, kind, &stored, rows.columns, bias)?)
+        let rows = weight.open()?;
+        let read = self.reader(|run, stored| rows.read_as(self.isa, kind, run, stored))?;
+        let layer =
+            SelectiveLinear::read(&self.arena, kind, [rows.len(), rows.columns], bias, read)?;
+        self.bytes.fetch_add(layer.resident_bytes(), Relaxed);
+        Ok(layer)
     }
 
     /// `None` if the matrix cannot make such a layer.

@@ -48,6 +48,7 @@ impl Sieve {
         kept.extend(self.tokens.drain(..).zip(self.values.drain(..)));
         kept.sort_unstable_by_key(|&(token, _)| token);
         (self.tokens, self.values) = kept.into_iter().unzip();
+        // This loses digits only where it is small beside the kept share, which it is added to.
         let omitted = total + (1.0 - share).max(0.0).ln();
         Logits { values: &mut self.values, tokens: Some(&self.tokens), omitted }
     }

@@ -2,6 +2,7 @@
 
 use dragoman_kernels::InstructionSet;
 
+use super::penalties::Penalties;
 use super::sampler::Sampler;
 use super::{
     Bounds, Decoding, FinishReason, Generated, Hypothesis, Logits, Sieve, check_finite, draft,
@@ -31,10 +32,18 @@ impl Single {
         hypothesis.drafted = draft::extend(&mut hypothesis.tokens, limit.min(room));
     }
 
-    /// For greedy decoding with no writer and no draft.
+    /// For greedy decoding with no grammar and no draft.
     pub fn sieve(&self, decoding: &Decoding, hypothesis: &Hypothesis) -> Sieve {
-        let count = decoding.logprobs.unwrap_or(0).max(1);
-        Sieve::new(count, &decoding.penalties(&hypothesis.tokens, &self.bounds, |_| false))
+        Sieve::new(decoding.logprobs.unwrap_or(0).max(1), &self.penalties(decoding, hypothesis))
+    }
+
+    fn penalties(&self, decoding: &Decoding, hypothesis: &Hypothesis) -> Penalties {
+        let breaks = |token| {
+            self.writer
+                .as_ref()
+                .is_some_and(|writer| writer.spells_any(token, &decoding.dry_breakers))
+        };
+        decoding.penalties(&hypothesis.tokens, &self.bounds, breaks)
     }
 
     /// `rows` are the logits after the last sure token and after each drafted one.
@@ -109,12 +118,7 @@ impl Single {
             likeliest = logits.likeliest(isa, count, normalizer);
             original = decoding.reweighs().then(|| logits.values.to_vec());
         }
-        let breaks = |token| {
-            self.writer
-                .as_ref()
-                .is_some_and(|writer| writer.spells_any(token, &decoding.dry_breakers))
-        };
-        decoding.penalties(&hypothesis.tokens, &self.bounds, breaks).apply(&mut logits, 0.0);
+        self.penalties(decoding, hypothesis).apply(&mut logits, 0.0);
         if let Some(writer) = &mut self.writer {
             writer.mask(logits.values, &decoding.end_tokens)?;
         }

@@ -88,41 +88,53 @@ fn decode(
     batch: &mut [&mut Request],
 ) {
     batch.sort_by_key(|request| request.scoring());
-    let outputs =
-        |request: &&mut Request| (request.outputs() * request.hypotheses.len(), request.scoring());
-    let outputs: Vec<_> = batch.iter().map(outputs).collect();
+    let counts: Vec<_> =
+        batch.iter().map(|request| request.outputs() * request.hypotheses.len()).collect();
     let mut sieves: Vec<_> = batch.iter().flat_map(|request| request.sieves()).collect();
     let mut runs: Vec<_> = batch.iter_mut().flat_map(|request| request.runs()).collect();
     transformer.decode(team, workspace, &mut runs);
 
-    let (isa, rows) = (team.isa(), sieves.len());
-    let width = policy::sifted_width(rows, team.threads()).next_multiple_of(Sieve::PART);
-    transformer.score_in_parts(team, workspace, rows, width, |team, part| {
-        let rows = part.chunks_mut(part.len() / rows);
-        let mut pairs: Vec<_> = sieves.iter_mut().zip(rows).collect();
-        team.for_each(&mut pairs, |(sieve, row)| sieve.add(isa, row));
-    });
-    let whole = outputs.iter().filter(|output| output.1 == Scoring::Whole).map(|output| output.0);
-    transformer.score_rows(team, workspace, rows..rows + whole.sum::<usize>());
+    let rows = |request: &Request, count: usize, scoring| {
+        if request.scoring() == scoring { count } else { 0 }
+    };
+    let whole: usize = batch
+        .iter()
+        .zip(&counts)
+        .map(|(request, &count)| rows(request, count, Scoring::Whole))
+        .sum();
+    sift(team, workspace, transformer, &mut sieves);
+    transformer.score_rows(team, workspace, sieves.len()..sieves.len() + whole);
 
     let (mut states, mut logits) = (&*workspace.hidden, &mut *workspace.logits);
     let (mut sieves, mut ready) = (sieves.as_mut_slice(), Vec::with_capacity(batch.len()));
-    for (request, (count, scoring)) in
-        batch.iter_mut().zip(outputs).filter(|(_, output)| output.0 > 0)
-    {
-        let count_if = |wanted| if scoring == wanted { count } else { 0 };
-        let own = (
-            states.split_off(..count * transformer.width),
-            logits.split_off_mut(..count_if(Scoring::Whole) * transformer.output.outputs()),
-            sieves.split_off_mut(..count_if(Scoring::Sifted)),
-        );
-        let (Some(states), Some(logits), Some(sieves)) = own else {
-            unreachable!("all are counted")
-        };
-        ready.push((request, states, logits, sieves));
+    for (request, count) in batch.iter_mut().zip(counts).filter(|&(_, count)| count > 0) {
+        let [sifted, whole] =
+            [Scoring::Sifted, Scoring::Whole].map(|scoring| rows(request, count, scoring));
+        ready.push((
+            request,
+            states.split_off(..count * transformer.width).expect("counted"),
+            logits.split_off_mut(..whole * transformer.output.outputs()).expect("counted"),
+            sieves.split_off_mut(..sifted).expect("counted"),
+        ));
     }
+    let isa = team.isa();
     team.for_each(&mut ready, |(request, states, logits, sieves)| {
         request.failure =
             contain(|| request.advance(isa, transformer, states, logits, sieves)).err();
+    });
+}
+
+/// Runs the logits of the workspace's first final states through one sieve each.
+fn sift(
+    team: &mut Team,
+    workspace: &mut Workspace,
+    transformer: &Transformer,
+    sieves: &mut [Sieve],
+) {
+    let (isa, rows) = (team.isa(), sieves.len());
+    let width = policy::sifted_width(rows, team.threads()).next_multiple_of(Sieve::PART);
+    transformer.score_in_parts(team, workspace, rows, width, |team, part| {
+        let mut pairs: Vec<_> = sieves.iter_mut().zip(part.chunks_mut(part.len() / rows)).collect();
+        team.for_each(&mut pairs, |(sieve, logits)| sieve.add(isa, logits));
     });
 }

@@ -5,9 +5,9 @@ const PRODUCTS_PER_STEP: usize = 200_000_000_000;
 /// Fewer rows leave a product waiting for memory; more no longer fit the caches.
 const STEP_ROWS: std::ops::RangeInclusive<usize> = 48..=288;
 const LOGIT_BYTES_PER_THREAD: usize = 24 << 20;
-const HYPOTHESES_PER_THREAD: usize = 96;
-/// Each sentence brings its source's keys and values and perhaps a shortlist, which every step
-/// reads. With more than this, they no longer stay in the shared cache.
+const HYPOTHESES_PER_THREAD: std::ops::RangeInclusive<usize> = 24..=96;
+/// Each sentence brings its source's keys and values, which every step reads. With more than this,
+/// they push the weights out of the shared cache.
 const SENTENCES_PER_THREAD: usize = 32;
 /// With these many rows, a lane's activations stay in its core's own cache.
 const LANE_ROWS: std::ops::RangeInclusive<usize> = 8..=144;
@@ -26,13 +26,14 @@ pub(super) struct Limits {
 }
 
 impl Limits {
-    /// `row_cost` is the products that one token takes.
-    pub fn new(row_cost: usize, vocabulary: usize, threads: usize) -> Self {
+    /// `row_cost` is the products that one token takes, and `row_logits` the logits held for it.
+    pub fn new(row_cost: usize, row_logits: usize, threads: usize) -> Self {
         let affordable = (PRODUCTS_PER_STEP / row_cost.max(1)).max(*STEP_ROWS.start());
-        let outputs = LOGIT_BYTES_PER_THREAD / (vocabulary * size_of::<f32>());
+        let outputs = LOGIT_BYTES_PER_THREAD / (row_logits * size_of::<f32>());
         Self {
             rows: affordable.min(*STEP_ROWS.end()),
-            outputs: threads * outputs.clamp(24, HYPOTHESES_PER_THREAD),
+            outputs: threads
+                * outputs.clamp(*HYPOTHESES_PER_THREAD.start(), *HYPOTHESES_PER_THREAD.end()),
             sentences: threads * SENTENCES_PER_THREAD,
             source_rows: affordable.min(4 * LANE_ROWS.end() * threads),
         }

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use super::job::{Outcome, Ticket};
 use super::policy::Demand;
 use crate::cache::State;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, ensure};
 use crate::model::{Candidates, Run, Transformer};
 use crate::search::{Beam, Decoding, Hypothesis, Logits, Sieve, Single, check_finite};
 use crate::text::Writer;
@@ -25,6 +25,8 @@ pub struct Input {
     pub forced: usize,
     pub max_tokens: Option<usize>,
     pub seed: Option<u64>,
+    /// Of a chat, whose next turn will want this one's cache.
+    pub is_turn: bool,
 }
 
 /// What to compute for a prompt, in place of continuing it.
@@ -45,7 +47,7 @@ pub(super) enum Task {
     Evaluate(Evaluation, Vec<f32>),
 }
 
-/// What a request needs of the model's whole output layer.
+/// What a request needs of the model's whole output layer. A batch's rows go in this order.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Scoring {
     Sifted,
@@ -63,6 +65,7 @@ pub(super) struct Request {
     /// Tokens of each hypothesis in the current step.
     pub share: usize,
     pub cached_tokens: usize,
+    pub is_turn: bool,
     pub failure: Option<Error>,
     prompt_tokens: usize,
     candidates: Option<Candidates>,
@@ -82,6 +85,7 @@ impl Request {
             hypotheses: vec![Hypothesis::new(input.prompt)],
             share: 0,
             cached_tokens: 0,
+            is_turn: input.is_turn,
             failure: None,
             prompt_tokens,
             candidates: None,
@@ -242,6 +246,13 @@ impl Request {
                 }
             }
             Task::Evaluate(Evaluation::Logits, values) => {
+                let all = self.prompt_tokens * size;
+                let room = values.try_reserve_exact(all - values.len());
+                ensure!(
+                    room.is_ok(),
+                    Input,
+                    "{all} logits do not fit in memory; give fewer tokens"
+                );
                 rows.for_each(|row| values.extend(&*row.values))
             }
             Task::Evaluate(Evaluation::Logprobs, values) => {

@@ -9,7 +9,7 @@ use dragoman_kernels::{PAGE_TOKENS, PagePool, Pool, Team};
 use super::executor::Executor;
 use super::loading::Loaded;
 use super::policy::{self, Limits};
-use super::request::Request;
+use super::request::{Request, Scoring};
 use crate::cache::{PrefixCache, State, longest_prefix};
 use crate::error::{Error, Result, contain, ensure};
 
@@ -64,7 +64,11 @@ impl Scheduler {
             // Nothing says which request is to blame, and any state may be half written.
             self.running.iter_mut().for_each(|request| request.failure = Some(error.clone()));
         }
-        self.retire();
+        // A request that is dropped unsettled fails its own job, and the others go on.
+        _ = contain(|| {
+            self.retire();
+            Ok(())
+        });
     }
 
     /// Ends every request as cancelled.
@@ -86,7 +90,10 @@ impl Scheduler {
         // A product of floats takes as long as four of bytes.
         let row_cost =
             model.info.model.parameters + 4 * longest * model.transformer.decoder.attention_cost();
-        let limits = Limits::new(row_cost, model.info.model.vocabulary_size, model.info.threads);
+        let mut requests = self.running.iter().chain(self.waiting.iter().map(|job| &job[0]));
+        let holds_rows = requests.any(|request| request.scoring() == Scoring::Whole);
+        let row_logits = if holds_rows { model.info.model.vocabulary_size } else { 1 };
+        let limits = Limits::new(row_cost, row_logits, model.info.threads);
 
         let first_new = self.running.len();
         self.admit(&limits)?;
@@ -111,7 +118,11 @@ impl Scheduler {
         for mut request in self.running.extract_if(.., |request| request.is_over()) {
             if request.shares_prefixes() && request.failure.is_none() {
                 let hypothesis = &mut request.hypotheses[0];
-                self.prefixes.insert(&hypothesis.tokens, std::mem::take(&mut hypothesis.state));
+                self.prefixes.insert(
+                    &hypothesis.tokens,
+                    std::mem::take(&mut hypothesis.state),
+                    request.is_turn,
+                );
             }
             request.settle(transformer);
             self.crowded = false;
@@ -160,11 +171,12 @@ impl Scheduler {
             }
             // The last token is always run, for its logits.
             let (_, reusable) = request.hypotheses[0].tokens.split_last().expect("a prompt");
-            request.admit(if request.shares_prefixes() {
-                self.known_prefix(reusable)
-            } else {
-                State::default()
-            });
+            let mut known = State::default();
+            if request.shares_prefixes() {
+                known = self.known_prefix(reusable);
+                self.prefixes.make_way(reusable, known.tokens);
+            }
+            request.admit(known);
             (breadth, prompt_rows) =
                 (breadth + wanted, prompt_rows + source.max(request.demand().tokens));
             self.running.push(request);
@@ -276,7 +288,7 @@ impl Scheduler {
                 page.import(bytes);
             }
             state.tokens = tokens.len();
-            self.prefixes.insert(tokens, state);
+            self.prefixes.insert(tokens, state, true);
         }
         Ok(())
     }

@@ -126,9 +126,7 @@ pub fn check_grammar(grammar: &str, text: Option<&str>) -> Result<bool> {
         let pieces: Vec<_> = (0..=u8::MAX).map(|byte| format!("<0x{byte:02X}>")).collect();
         Lexicon::new(
             &Vocabulary::new(
-                pieces.iter().map(String::as_str),
-                Spelling::SentencePiece,
-                vec![],
+                pieces.iter().map(|piece| (piece.as_str(), Some(Spelling::SentencePiece))),
                 vec![],
             ),
             &[],

@@ -2,12 +2,14 @@
 //! grammar, and with a budget for reasoning.
 
 mod grammar;
+mod pieces;
 mod stream;
 mod vocabulary;
 mod writer;
 
 pub(crate) use grammar::{MAX_GRAMMAR_BYTES, on_deep_stack};
 pub use grammar::{Trigger, check_grammar};
+pub use pieces::Pieces;
 pub use vocabulary::{Spelling, Vocabulary};
 pub use writer::Reasoning;
 pub(crate) use writer::{Verdict, Writer};

@@ -54,20 +54,17 @@ pub struct Vocabulary {
 }
 
 impl Vocabulary {
-    /// `control` tokens are hidden from text. Their pieces, and `literal` ones, are not spelled.
-    pub fn new<'a>(
-        pieces: impl Iterator<Item = &'a str>,
-        spelling: Spelling,
+    /// `control` tokens are hidden from text. A piece with no spelling is its own bytes.
+    pub(super) fn new<'a>(
+        pieces: impl Iterator<Item = (&'a str, Option<Spelling>)>,
         mut control: Vec<u32>,
-        mut literal: Vec<u32>,
     ) -> Self {
         control.sort_unstable();
-        literal.sort_unstable();
         let (mut bytes, mut offsets) = (Vec::new(), vec![0]);
-        for (token, piece) in (0..).zip(pieces) {
-            match control.binary_search(&token).or(literal.binary_search(&token)) {
-                Ok(_) => bytes.extend(piece.bytes()),
-                Err(_) => spelling.append(piece, &mut bytes),
+        for (piece, spelling) in pieces {
+            match spelling {
+                Some(spelling) => spelling.append(piece, &mut bytes),
+                None => bytes.extend(piece.bytes()),
             }
             offsets.push(bytes.len());
         }
@@ -76,6 +73,11 @@ impl Vocabulary {
 
     pub(super) fn len(&self) -> usize {
         self.offsets.len() - 1
+    }
+
+    /// The most bytes that one token has.
+    pub fn longest(&self) -> usize {
+        self.offsets.windows(2).map(|ends| ends[1] - ends[0]).max().unwrap_or(0)
     }
 
     /// Empty for the ids that only pad an output layer.

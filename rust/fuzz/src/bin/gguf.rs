@@ -2,14 +2,17 @@
 
 #![no_main]
 
-use dragoman_engine::gguf;
+use dragoman_engine::{Pieces, Spelling};
 use dragoman_fuzz::{file, load, run};
 
 const FILE_BYTES: usize = 256 << 10;
 
 libfuzzer_sys::fuzz_target!(|header: &[u8]| {
     let file = file(header, FILE_BYTES);
-    if gguf::metadata(file.path()).is_ok() {
-        _ = load(file.path(), None).and_then(|model| run(&model, vec![1, 0]));
+    if let Ok(Some(pieces)) = Pieces::from_gguf(file.path()) {
+        let settings = [("model".into(), serde_json::json!({}))].into_iter().collect();
+        _ = pieces.describe(settings, &["<s>".into()].into(), "separator");
+        _ = pieces.vocabulary(Spelling::ByteLevel, &Default::default(), &Default::default());
     }
+    _ = load(file.path(), None).and_then(|model| run(&model, &[1, 0]));
 });

@@ -9,5 +9,5 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let start = bytes.windows(8).position(|window| window == Shortlist::MAGIC);
     let (weights, shortlist) = bytes.split_at(start.unwrap_or(bytes.len()));
     let model = load(file(weights, 0).path(), Shortlist::parse(shortlist).ok());
-    _ = model.and_then(|model| run(&model, vec![0]));
+    _ = model.and_then(|model| run(&model, &[0]));
 });

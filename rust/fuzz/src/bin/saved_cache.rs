@@ -4,22 +4,20 @@
 #![no_main]
 
 use std::path::Path;
-use std::sync::LazyLock;
 
-use dragoman_engine::Model;
 use dragoman_fuzz::{load, run};
 
-static MODEL: LazyLock<Model> = LazyLock::new(|| {
-    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/chat/references/llama.gguf");
-    load(Path::new(path), None).expect("the tests' tiny model")
-});
+const MODEL: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/chat/references/llama.gguf");
 
 libfuzzer_sys::fuzz_target!(|saved: (Vec<u8>, u8, &[u8])| {
-    let (tokens, kibibytes, pattern) = saved;
+    let (tokens, pages, pattern) = saved;
     let tokens: Vec<_> = tokens.into_iter().map(u32::from).collect();
-    // Only a cache of whole pages gets past the check of its size.
-    let cache = pattern.iter().copied().cycle().take(usize::from(kibibytes) << 10).collect();
-    _ = MODEL.import_cache(tokens.clone(), cache);
-    _ = run(&MODEL, tokens.clone());
-    _ = MODEL.export_cache(tokens);
+    let model = load(Path::new(MODEL), None).expect("the tests' tiny model");
+    // Only whole pages get past the check of the size.
+    run(&model, &[1]).expect("it runs");
+    let page_bytes = model.export_cache(vec![1]).expect("it is open").1.len();
+    let cache = pattern.iter().copied().cycle().take(usize::from(pages % 32) * page_bytes);
+    _ = model.import_cache(tokens.clone(), cache.collect());
+    _ = run(&model, &tokens);
+    _ = model.export_cache(tokens);
 });

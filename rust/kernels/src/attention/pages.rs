@@ -203,11 +203,11 @@ impl Page {
     /// Asks for the lines that a token is written to. Its key lies in every line of its cell.
     #[inline(always)]
     fn prefetch_slot(&self, key_cell: usize, slot: usize) {
-        let row_bytes = self.layout().scales_offset() / PAGE_TOKENS;
-        for bytes in
-            [self.cell(key_cell), &self.cell(key_cell + 1)[slot * row_bytes..][..row_bytes]]
-        {
-            bytes.chunks(LINE).for_each(|line| prefetch(line.as_ptr()));
+        let layout = self.layout();
+        let row_bytes = layout.scales_offset() / PAGE_TOKENS;
+        let value = self.address(key_cell + 1).wrapping_add(slot * row_bytes);
+        for (start, bytes) in [(self.address(key_cell), layout.cell_bytes()), (value, row_bytes)] {
+            (0..bytes).step_by(LINE).for_each(|offset| prefetch(start.wrapping_add(offset)));
         }
     }
 }

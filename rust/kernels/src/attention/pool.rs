@@ -57,9 +57,9 @@ impl PagePool {
     pub fn take(self: &Arc<Self>) -> std::io::Result<Page> {
         let mut stock = self.stock.lock();
         if stock.free.is_empty() {
-            // Slabs start small, so that a short chat takes little memory.
+            // Slabs grow with the cache, so that little of it lies unused.
             let left = self.interleaved_pages.saturating_sub(stock.pages);
-            let pages = stock.pages.min(left).clamp(1, SEGMENT_PAGES);
+            let pages = (stock.pages / 4).min(left).clamp(1, SEGMENT_PAGES);
             let slab = self.arena.allocate(pages * self.layout.bytes())?;
             let (start, cell_bytes) = (slab.start(), self.layout.cell_bytes());
             stock.free.extend((0..pages).map(|page| Cells {

@@ -17,7 +17,7 @@ use crate::{InstructionSet, LANES};
 pub(super) const MAX_QUERIES: usize = 6;
 pub(super) const SEGMENT_PAGES: usize = 16;
 pub(super) const SEGMENT_TOKENS: usize = SEGMENT_PAGES * PAGE_TOKENS;
-/// Pages lie anywhere in memory, so each is prefetched while the one this far back is read.
+/// A cell is prefetched while the one this many pages back is read.
 const LOOKAHEAD_PAGES: usize = 4;
 
 /// `[queries][pages]`: scores, and then the weights that they give.

@@ -107,6 +107,13 @@ impl BlockType {
         columns.div_ceil(self.block_weights()) * self.block_bytes()
     }
 
+    /// A stored block of signed bytes as its half-precision scale, and its codes as products read
+    /// them: 128 more.
+    pub(crate) fn split_byte_block(block: &[u8]) -> (u16, impl Iterator<Item = u8>) {
+        let (scale, codes) = block.split_first_chunk().expect("a whole block");
+        (u16::from_le_bytes(*scale), codes.iter().map(|code| code ^ 0x80))
+    }
+
     /// The size of 16 rows once packed.
     pub(crate) fn panel_bytes(self, columns: usize) -> usize {
         match self.packing() {

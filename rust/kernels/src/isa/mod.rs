@@ -21,7 +21,7 @@ pub(crate) enum CodeRange {
     Tiny,
     /// Below 128.
     SevenBit,
-    /// Any byte, standing for its value less 128.
+    /// Any byte, standing for its value less 128. Sums have 32 bits throughout.
     Full,
 }
 
@@ -215,7 +215,7 @@ impl InstructionSet {
     }
 
     /// The results of each exact operation on one small case.
-    fn sample(self) -> ([i32x16; 3], u8x64, f32x16) {
+    fn sample(self) -> ([i32x16; 3], u8x64, i32x4, f32x16) {
         let bytes = u8x64::from_array(std::array::from_fn(|index| (index * 37 + 255) as u8));
         let quad = [127, -127, 5, -60i8];
         let correction = -128 * quad.iter().map(|&value| i32::from(value)).sum::<i32>();
@@ -232,6 +232,7 @@ impl InstructionSet {
                 cpu.finish(range, sums, correction)
             }),
             cpu.look_up(bytes.extract::<7, 16>(), nibbles),
+            cpu.compress(Mask::from_bitmask(0x9042), crate::math::lane_indices()).extract::<0, 4>(),
             cpu.widen(cpu.narrow(bytes.extract::<0, 16>().cast() * f32x16::splat(-0.37))),
         ))
     }

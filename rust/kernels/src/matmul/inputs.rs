@@ -12,7 +12,7 @@ use std::simd::prelude::*;
 use super::tile::{layout_of, with_layout};
 use crate::blocks::layout::{Layout, Packing};
 use crate::isa::vectorized;
-use crate::math::{byte_scale, load, round, splat};
+use crate::math::{byte_codes, byte_scale};
 use crate::memory::Floats;
 use crate::{InstructionSet, LANES, Team};
 
@@ -93,7 +93,7 @@ fn quantize_block(layout: Layout, zero: i32, values: &[f32], block: &mut [u8]) {
         let mut sums = i32x16::splat(0);
         for vector in 0..layout.group / LANES {
             let start = group * layout.group + vector * LANES;
-            let codes = round(load(&values[start..], 0.0) * splat(inverse));
+            let codes = byte_codes(&values[start..], inverse);
             sums += codes;
             codes.cast::<u8>().copy_to_slice(&mut block[start..]);
         }

@@ -151,13 +151,13 @@ pub fn project<const N: usize>(
     }
 }
 
-/// Applies a layer `width` outputs at a time, and gives `visit` each part, `[rows, width or the
-/// rest]`, while it is in the cache. The width must be whole panels.
+/// Applies a layer and a scale, `width` outputs at a time, which must be whole panels. `visit`
+/// gets each part, `[rows, width or the rest]`, while it is in the cache.
 pub fn project_in_parts(
     team: &mut Team,
     scratch: &mut ProductScratch,
     input: &[f32],
-    (linear, epilogue): (&Linear, Epilogue),
+    (linear, scale): (&Linear, f32),
     (width, buffer): (usize, &mut Floats),
     mut visit: impl FnMut(&mut Team, &mut [f32]),
 ) {
@@ -168,7 +168,12 @@ pub fn project_in_parts(
     for first in (0..linear.outputs()).step_by(width) {
         let outputs = first..linear.outputs().min(first + width);
         let output = buffer.resize(input.len() / linear.inputs() * outputs.len());
-        multiply(team, scratch, input, [Product { linear, outputs, epilogue, output }]);
+        multiply(
+            team,
+            scratch,
+            input,
+            [Product { linear, outputs, epilogue: Epilogue::Scale(scale), output }],
+        );
         visit(team, output);
     }
 }

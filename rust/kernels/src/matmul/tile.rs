@@ -144,7 +144,7 @@ unsafe fn read<T>(base: *const u8, offset: usize) -> T {
 }
 
 impl Lookahead {
-    /// The same for a lone tile, spread over the eight steps of a stretch.
+    /// Like [`Self::advance`] for a lone tile, spread over the eight steps of a stretch.
     #[inline(always)]
     fn stream<const P: usize>(
         &self,

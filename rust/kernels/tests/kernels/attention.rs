@@ -153,3 +153,26 @@ fn a_prompt_gives_exactly_what_single_steps_give() {
         }
     }
 }
+
+#[test]
+fn an_erased_page_holds_only_the_tokens_before() {
+    let (isa, random) = (InstructionSet::available()[0], &mut generator(9));
+    for cache_type in [CacheType::F32, CacheType::F16, CacheType::I8] {
+        let layout = PageLayout { cache_type, layers: 1, heads: 3, head_size: 80 };
+        let (pool, width) = (PagePool::new(layout, 4), layout.heads * layout.head_size);
+        let tokens = uniform(random, PAGE_TOKENS * width, 1.0);
+        for kept in 0..=PAGE_TOKENS {
+            let [mut erased, mut fresh] = [(); 2].map(|()| pool.take().unwrap());
+            erased.write(isa, 0, 0, &tokens, &tokens);
+            erased.erase_from(isa, kept);
+            fresh.import(&vec![0; layout.bytes()]);
+            for (slot, token) in tokens.chunks(width).enumerate().take(kept) {
+                fresh.write(isa, 0, slot, token, token);
+            }
+            let [mut erased_bytes, mut fresh_bytes] = [Vec::new(), Vec::new()];
+            erased.export(&mut erased_bytes);
+            fresh.export(&mut fresh_bytes);
+            assert!(erased_bytes == fresh_bytes, "{cache_type:?}, {kept} tokens");
+        }
+    }
+}

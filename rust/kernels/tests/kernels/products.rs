@@ -198,12 +198,12 @@ fn selected_outputs_are_those_of_the_whole_layer() {
             for (rows, columns, count) in [(1, 7, 1), (3, 256, 16), (2, 300, 53)] {
                 let (stored, weights) = random_weights(random, isa, kind, [90, columns]);
                 let bias = uniform(random, 90, 1.0);
-                let layer = SelectiveLinear::new(
+                let layer = SelectiveLinear::read(
                     &Arena::default(),
                     kind,
-                    &stored,
-                    columns,
+                    [90, columns],
                     Some(bias.clone()),
+                    reader(&stored, 90),
                 )
                 .unwrap();
                 let chosen: Vec<u32> = (0..count).map(|_| random.random_range(0..90)).collect();
@@ -232,7 +232,7 @@ fn the_parts_of_a_product_make_up_the_whole() {
         layer.bias = Some(uniform(random, outputs, 1.0));
         let mut joined = vec![Vec::<f32>::new(); rows];
         let (scratch, parts) = (&mut ProductScratch::default(), (48, &mut Floats::default()));
-        project_in_parts(team, scratch, &input, (&layer, Epilogue::Store), parts, |_, part| {
+        project_in_parts(team, scratch, &input, (&layer, 1.0), parts, |_, part| {
             joined
                 .iter_mut()
                 .zip(part.chunks(part.len() / rows))

@@ -31,6 +31,12 @@ fn norms_match_their_formulas() {
     }
 }
 
+fn log_sum_exp(isa: InstructionSet, logits: &[f32]) -> f32 {
+    let mut sum = LogSumExp::default();
+    logits.chunks(700).for_each(|part| sum.add(isa, part));
+    sum.total()
+}
+
 #[test]
 fn softmax_and_its_normalizer_match_their_formulas() {
     for (isa, mut row, exact) in cases() {
