@@ -37,7 +37,8 @@ def _limits(result):
     for name, unit in (("bytes", "GB/s"), ("multiplies", "GMAC/s")):
         if amount := result["ours"].get(name):
             share = result["shares"].get(name)
-            yield f"{rate(amount / 1e9)} {unit}" + (f" = {share:.0%}" if share else "")
+            limit = f" of {amount / 1e9 / share:,.0f} = {share:.0%}" if share else ""
+            yield f"{rate(amount / 1e9)} {unit}{limit}"
 
 
 def _quality(result):

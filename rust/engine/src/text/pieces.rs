@@ -52,7 +52,7 @@ impl<S: AsRef<str>> FromIterator<S> for Strings {
     }
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, Serialize)]
 #[serde(untagged)]
 enum Merge {
     Spaced(String),
@@ -181,12 +181,17 @@ impl Pieces {
             texts.chain([separator]).zip(0..).filter(|(text, _)| !text.is_empty()).collect();
 
         let (mut merges, mut joined) = (Vec::new(), String::new());
+        // The library keeps pairs in a fifth more memory, so they serve only where they must.
+        let has_spaces = self.merges.as_ref().is_some_and(|merges| merges.joined.contains(' '));
         let mut halves = self.merges.iter().flat_map(Strings::iter);
         while let Some((left, right)) = halves.next().zip(halves.next()) {
             joined.clear();
             joined.extend([left, right]);
             if [left, right, &joined].iter().all(|piece| vocab.contains_key(piece)) {
-                merges.push((left, right));
+                merges.push(match has_spaces {
+                    true => Merge::Pair(left.into(), right.into()),
+                    false => Merge::Spaced([left, right].join(" ")),
+                });
             } else if ![left, right, &joined].iter().any(|&piece| hidden.contains(piece))
                 && left != "#version:"
             {
