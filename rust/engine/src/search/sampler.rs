@@ -76,7 +76,7 @@ impl Sampler {
             return Ok(Some(draw(&mut self.random, &self.probabilities) as u32));
         }
         if decoding.typical_p < 1.0 && !mirostat {
-            keep_typical(&mut candidates, decoding.typical_p);
+            candidates = typical(candidates, decoding.typical_p);
         }
 
         let weights: Vec<_> = candidates.iter().map(|candidate| candidate.1).collect();
@@ -110,23 +110,43 @@ fn head(isa: InstructionSet, probabilities: &[f32], mass: f32, floor: f32) -> Ve
             .zip(probabilities.iter().copied())
             .filter(|candidate| candidate.1 >= least)
             .collect();
-        candidates.sort_unstable_by_key(|&(index, probability)| {
-            u64::from(!probability.to_bits()) << 32 | u64::from(index)
-        });
+        let ranks: Vec<_> = candidates.iter().map(|candidate| !candidate.1.to_bits()).collect();
+        return first_by_rank(&candidates, &ranks, mass);
     }
     candidates.truncate(kept(&candidates, mass, floor));
     candidates
 }
 
-/// Keeps the tokens whose surprise is nearest the entropy, up to `mass`.
-fn keep_typical(candidates: &mut Vec<(u32, f32)>, mass: f32) {
+/// The tokens whose surprise is nearest the entropy, up to `mass`.
+fn typical(mut candidates: Vec<(u32, f32)>, mass: f32) -> Vec<(u32, f32)> {
     let total: f32 = candidates.iter().map(|candidate| candidate.1).sum();
     candidates.iter_mut().for_each(|candidate| candidate.1 /= total);
+    let surprises: Vec<_> = candidates.iter().map(|candidate| -candidate.1.ln()).collect();
     let entropy: f32 =
-        candidates.iter().map(|&(_, probability)| -probability * probability.ln()).sum();
+        candidates.iter().zip(&surprises).map(|(candidate, surprise)| candidate.1 * surprise).sum();
     // Floats that are not negative sort like their bits.
-    candidates.sort_by_cached_key(|&(_, probability)| (probability.ln() + entropy).abs().to_bits());
-    candidates.truncate(kept(candidates, mass, 0.0));
+    let ranks: Vec<_> =
+        surprises.into_iter().map(|surprise| (surprise - entropy).abs().to_bits()).collect();
+    first_by_rank(&candidates, &ranks, mass)
+}
+
+/// The candidates of lowest rank that reach `mass`. Only those near the cut are sorted.
+fn first_by_rank(candidates: &[(u32, f32)], ranks: &[u32], mass: f32) -> Vec<(u32, f32)> {
+    const BUCKET_BITS: u32 = 14;
+    let bucket = |rank: u32| (rank >> (u32::BITS - BUCKET_BITS)) as usize;
+    let ranked = || ranks.iter().copied().zip(candidates.iter().copied());
+    let mut masses = vec![0.0; 1 << BUCKET_BITS];
+    ranked().for_each(|(rank, candidate)| masses[bucket(rank)] += f64::from(candidate.1));
+    let (mut cut, mut before) = (0, 0.0);
+    while cut + 1 < masses.len() && before + masses[cut] < f64::from(mass) {
+        (cut, before) = (cut + 1, before + masses[cut]);
+    }
+    let mut near: Vec<_> = ranked().filter(|&(rank, _)| bucket(rank) == cut).collect();
+    near.sort_by_key(|&(rank, _)| rank);
+    let mut near: Vec<_> = near.into_iter().map(|(_, candidate)| candidate).collect();
+    near.truncate(kept(&near, (f64::from(mass) - before) as f32, 0.0));
+    let below = ranked().filter(|&(rank, _)| bucket(rank) < cut).map(|(_, candidate)| candidate);
+    below.chain(near).collect()
 }
 
 /// An index with a chance in proportion to its weight, from exactly one random number.
@@ -202,6 +222,25 @@ mod tests {
             Decoding { mirostat_tau: 1.0, mirostat_eta: 0.0, ..plain },
             [0.5, 0.3, 0.0, 0.0],
         );
+    }
+
+    #[test]
+    fn selecting_by_rank_keeps_what_sorting_would() {
+        let random = &mut Pcg64Mcg::seed_from_u64(1);
+        for _ in 0..50 {
+            let count = random.random_range(1..3000);
+            let candidates: Vec<_> = (0..count)
+                .map(|token| (token, random.random_range(1..9) as f32 / 16384.0))
+                .collect();
+            let ranks: Vec<u32> = (0..count).map(|_| random.random_range(0..1 << 21)).collect();
+            let mass = random.random_range(1..16384) as f32 / 16384.0;
+            let mut sorted = candidates.clone();
+            sorted.sort_by_key(|&(token, _)| ranks[token as usize]);
+            sorted.truncate(kept(&sorted, mass, 0.0));
+            let mut selected = first_by_rank(&candidates, &ranks, mass);
+            selected.sort_by_key(|&(token, _)| ranks[token as usize]);
+            assert_eq!(selected, sorted);
+        }
     }
 
     #[test]

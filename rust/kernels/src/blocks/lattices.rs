@@ -7,7 +7,7 @@ use std::simd::prelude::*;
 
 use super::layout::{Layout, VECTOR_BYTES};
 use super::{BlockType, grids};
-use crate::isa::{prefetch, vectorized};
+use crate::isa::{Isa, prefetch, vectorized};
 use crate::memory::LINE;
 use crate::{InstructionSet, LANES};
 
@@ -24,14 +24,14 @@ impl BlockType {
         macro_rules! readers {
             ($($kind:ident => $read:ident,)*) => {
                 match self {
-                    $(Self::$kind => vectorized!(isa, |_cpu| {
+                    $(Self::$kind => vectorized!(isa, |cpu| {
                         let layout = const { Self::$kind.packing().expect("quantized").layout };
                         let blocks = interleaved.chunks_exact(LANES * Self::$kind.block_bytes());
                         for (stored, block) in blocks.zip(panel.chunks_exact_mut(layout.block_bytes())) {
                             for line in (0..stored.len()).step_by(LINE) {
                                 prefetch(stored.as_ptr().wrapping_add(LOOKAHEAD_BYTES + line));
                             }
-                            $read(Stored(stored), &mut Block { layout, bytes: block });
+                            $read(cpu, Stored(stored), &mut Block { layout, bytes: block });
                         }
                     }),)*
                     _ => unreachable!("{self:?} is packed when it is loaded"),
@@ -114,15 +114,6 @@ impl Block<'_> {
     }
 }
 
-#[inline(always)]
-fn look_up<const POINTS: usize>(grid: &[u32; POINTS], indices: u32x16) -> u32x16 {
-    let indices = indices & Simd::splat(POINTS as u32 - 1);
-    u32x16::from_array(std::array::from_fn(
-        #[inline(always)]
-        |lane| grid[indices[lane] as usize % POINTS],
-    ))
-}
-
 /// Moves eight sign bits to bit 3 of their weights' codes.
 #[inline(always)]
 fn signs(byte: u32x16) -> u32x16 {
@@ -146,14 +137,14 @@ fn lowered(bit: u32x16) -> u32x16 {
 
 /// Scale, low bytes of 32 indices, then per unit 4 x 3 index bits, 3 scale bits and a shift bit.
 #[inline(always)]
-fn iq1_s(stored: Stored, block: &mut Block) {
+fn iq1_s(cpu: impl Isa, stored: Stored, block: &mut Block) {
     block.scale(stored.half(0));
     for unit in 0..8 {
         let extra = stored.half(34 + 2 * unit);
         block.odd_scale(unit, bits(extra, 12, 3));
         for point in 0..4 {
             let index = stored.field(2 + 4 * unit, 8, point) | bits(extra, 3 * point, 3) << 8;
-            block.vector(4 * unit + point, look_up(&grids::IQ1, index) | lowered(extra >> 15));
+            block.vector(4 * unit + point, cpu.gather(&grids::IQ1, index) | lowered(extra >> 15));
         }
     }
 }
@@ -161,7 +152,7 @@ fn iq1_s(stored: Stored, block: &mut Block) {
 /// Low bytes of 32 indices, a nibble each of 3 index bits and a shift bit, then four words of
 /// 4 three-bit group scales and a quarter of the scale.
 #[inline(always)]
-fn iq1_m(stored: Stored, block: &mut Block) {
+fn iq1_m(cpu: impl Isa, stored: Stored, block: &mut Block) {
     let mut scale = u32x16::splat(0);
     for quarter in 0..4 {
         let word = stored.half(48 + 2 * quarter);
@@ -174,19 +165,19 @@ fn iq1_m(stored: Stored, block: &mut Block) {
     for point in 0..32 {
         let extra = stored.field(32, 4, point);
         let index = stored.field(0, 8, point) | extra << 8;
-        block.vector(point, look_up(&grids::IQ1, index) | lowered(extra >> 3));
+        block.vector(point, cpu.gather(&grids::IQ1, index) | lowered(extra >> 3));
     }
 }
 
 /// Scale, then per unit 4 indices and a word of 4 x 7 sign bits and a group scale.
 #[inline(always)]
-fn iq2_xxs(stored: Stored, block: &mut Block) {
+fn iq2_xxs(cpu: impl Isa, stored: Stored, block: &mut Block) {
     block.scale(stored.half(0));
     for unit in 0..8 {
         let extra = stored.word(6 + 8 * unit);
         block.odd_scale(unit, extra >> 28);
         for point in 0..4 {
-            let magnitudes = look_up(&grids::IQ2_XXS, stored.field(2 + 8 * unit, 8, point));
+            let magnitudes = cpu.gather(&grids::IQ2_XXS, stored.field(2 + 8 * unit, 8, point));
             block.vector(4 * unit + point, magnitudes | even_signs(bits(extra, 7 * point, 7)));
         }
     }
@@ -194,41 +185,41 @@ fn iq2_xxs(stored: Stored, block: &mut Block) {
 
 /// Scale, 32 x (9 index bits, 7 sign bits), group scales.
 #[inline(always)]
-fn iq2_xs(stored: Stored, block: &mut Block) {
+fn iq2_xs(cpu: impl Isa, stored: Stored, block: &mut Block) {
     block.scale(stored.half(0));
     for group in 0..16 {
         block.odd_scale(group, stored.field(66, 4, group));
     }
     for point in 0..32 {
         let word = stored.half(2 + 2 * point);
-        block.vector(point, look_up(&grids::IQ2_XS, word) | even_signs(word >> 9));
+        block.vector(point, cpu.gather(&grids::IQ2_XS, word) | even_signs(word >> 9));
     }
 }
 
 /// Scale, low bytes of 32 indices, signs, high two bits of the indices, group scales.
 #[inline(always)]
-fn iq2_s(stored: Stored, block: &mut Block) {
+fn iq2_s(cpu: impl Isa, stored: Stored, block: &mut Block) {
     block.scale(stored.half(0));
     for group in 0..16 {
         block.odd_scale(group, stored.field(74, 4, group));
     }
     for point in 0..32 {
         let index = stored.field(2, 8, point) | stored.field(66, 2, point) << 8;
-        block.vector(point, look_up(&grids::IQ2_S, index) | signs(stored.field(34, 8, point)));
+        block.vector(point, cpu.gather(&grids::IQ2_S, index) | signs(stored.field(34, 8, point)));
     }
 }
 
 /// Scale, 64 indices of four weights each, then per unit a word of signs and group scale.
 #[inline(always)]
-fn iq3_xxs(stored: Stored, block: &mut Block) {
+fn iq3_xxs(cpu: impl Isa, stored: Stored, block: &mut Block) {
     block.scale(stored.half(0));
     for unit in 0..8 {
         let extra = stored.word(66 + 4 * unit);
         block.odd_scale(unit, extra >> 28);
         for pair in 0..4 {
             let indices = stored.half(2 + 8 * unit + 2 * pair);
-            let magnitudes =
-                look_up(&grids::IQ3_XXS, indices) | look_up(&grids::IQ3_XXS, indices >> 8) << 4;
+            let magnitudes = cpu.gather(&grids::IQ3_XXS, indices)
+                | cpu.gather(&grids::IQ3_XXS, indices >> 8) << 4;
             block.vector(4 * unit + pair, magnitudes | even_signs(bits(extra, 7 * pair, 7)));
         }
     }
@@ -236,15 +227,15 @@ fn iq3_xxs(stored: Stored, block: &mut Block) {
 
 /// Scale, low bytes of 64 indices, their ninth bits, signs, group scales.
 #[inline(always)]
-fn iq3_s(stored: Stored, block: &mut Block) {
+fn iq3_s(cpu: impl Isa, stored: Stored, block: &mut Block) {
     block.scale(stored.half(0));
     for group in 0..8 {
         block.odd_scale(group, stored.field(106, 4, group));
     }
     for pair in 0..32 {
         let (low, ninth) = (stored.half(2 + 2 * pair), stored.field(66, 2, pair));
-        let first = look_up(&grids::IQ3_S, bits(low, 0, 8) | ninth << 8);
-        let second = look_up(&grids::IQ3_S, low >> 8 | ninth >> 1 << 8);
+        let first = cpu.gather(&grids::IQ3_S, bits(low, 0, 8) | ninth << 8);
+        let second = cpu.gather(&grids::IQ3_S, low >> 8 | ninth >> 1 << 8);
         block.vector(pair, first | second << 4 | signs(stored.field(74, 8, pair)));
     }
 }
@@ -252,7 +243,7 @@ fn iq3_s(stored: Stored, block: &mut Block) {
 /// Runs of 32, 16 and 4 bytes, each byte a base-3 fraction of 5, 5 and 4 digits; scale. A run
 /// gives the first digits of all its bytes, then the second ones, and so on.
 #[inline(always)]
-fn tq1_0(stored: Stored, block: &mut Block) {
+fn tq1_0(_cpu: impl Isa, stored: Stored, block: &mut Block) {
     block.scale(stored.half(52));
     let mut steps = [u32x16::splat(0); 64];
     for (start, words, digits) in [(0, 8, 5), (32, 4, 5), (48, 1, 4)] {

@@ -1,9 +1,11 @@
 //! AVX-512 with VNNI: a vector is one register, and a dot product one instruction.
 
 use std::arch::x86_64::*;
+use std::simd::Select;
 use std::simd::prelude::*;
 
 use super::{CodeRange, Isa};
+use crate::math::unrolled;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Avx512(());
@@ -46,6 +48,29 @@ impl Isa for Avx512 {
     fn look_up(self, table: u8x16, indices: u8x64) -> u8x64 {
         // SAFETY: `self` proves AVX-512 BW.
         unsafe { _mm512_shuffle_epi8(_mm512_broadcast_i32x4(table.into()), indices.into()).into() }
+    }
+
+    #[inline(always)]
+    fn gather<const N: usize>(self, table: &[u32; N], indices: u32x16) -> u32x16 {
+        if N > 512 {
+            return super::gather_by_lane(table, indices);
+        }
+        // Each permutation looks among 32 entries, and each higher bit then halves the choice.
+        let mut found = [u32x16::splat(0); 16];
+        for (found, entries) in found.iter_mut().zip(table.as_chunks::<32>().0) {
+            let (low, high) = (u32x16::from_slice(entries), u32x16::from_slice(&entries[16..]));
+            // SAFETY: `self` proves AVX-512 F.
+            *found = unsafe {
+                _mm512_permutex2var_epi32(low.into(), indices.into(), high.into()).into()
+            };
+        }
+        unrolled!([32 64 128 256], |BIT| {
+            let is_set = (indices & Simd::splat(BIT as u32)).simd_ne(Simd::splat(0));
+            for pair in 0..N / BIT / 2 {
+                found[pair] = is_set.select(found[2 * pair + 1], found[2 * pair]);
+            }
+        });
+        found[0]
     }
 
     #[inline(always)]

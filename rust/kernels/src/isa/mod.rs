@@ -56,6 +56,12 @@ pub(crate) trait Isa: Copy + Send + Sync + 'static {
         u8x64::from_array(indices.to_array().map(|index| table[usize::from(index & 15)]))
     }
 
+    /// `table[index % N]`, where `N` is a power of two from 256 on.
+    #[inline(always)]
+    fn gather<const N: usize>(self, table: &[u32; N], indices: u32x16) -> u32x16 {
+        gather_by_lane(table, indices)
+    }
+
     /// The `kept` lanes first, in order. The others may hold anything.
     #[inline(always)]
     fn compress(self, kept: mask32x16, values: i32x16) -> i32x16 {
@@ -89,6 +95,15 @@ pub(crate) trait Isa: Copy + Send + Sync + 'static {
     fn fma(self, a: f32x16, b: f32x16, c: f32x16) -> f32x16 {
         std::simd::StdFloat::mul_add(a, b, c)
     }
+}
+
+#[inline(always)]
+fn gather_by_lane<const N: usize>(table: &[u32; N], indices: u32x16) -> u32x16 {
+    let indices = indices & Simd::splat(N as u32 - 1);
+    u32x16::from_array(std::array::from_fn(
+        #[inline(always)]
+        |lane| table[indices[lane] as usize % N],
+    ))
 }
 
 /// Asks for a cache line. Any address is allowed.
@@ -215,7 +230,7 @@ impl InstructionSet {
     }
 
     /// The results of each exact operation on one small case.
-    fn sample(self) -> ([i32x16; 3], u8x64, i32x4, f32x16) {
+    fn sample(self) -> ([i32x16; 3], u8x64, u32x16, i32x4, f32x16) {
         let bytes = u8x64::from_array(std::array::from_fn(|index| (index * 37 + 255) as u8));
         let quad = [127, -127, 5, -60i8];
         let correction = -128 * quad.iter().map(|&value| i32::from(value)).sum::<i32>();
@@ -232,6 +247,10 @@ impl InstructionSet {
                 cpu.finish(range, sums, correction)
             }),
             cpu.look_up(bytes.extract::<7, 16>(), nibbles),
+            cpu.gather::<256>(
+                &std::array::from_fn(|index| !index as u32),
+                bytes.extract::<0, 16>().cast()
+            ),
             cpu.compress(Mask::from_bitmask(0x9042), crate::math::lane_indices()).extract::<0, 4>(),
             cpu.widen(cpu.narrow(bytes.extract::<0, 16>().cast() * f32x16::splat(-0.37))),
         ))
