@@ -4,7 +4,7 @@ BIN := .venv/bin
 SOURCES := Cargo.toml Cargo.lock $(shell find rust -type f)
 export PYO3_PYTHON := $(abspath $(BIN)/python)
 
-.PHONY: setup demo test lint format wheel
+.PHONY: setup demo test lint format wheel fuzz
 
 setup: .venv/built
 
@@ -40,3 +40,8 @@ format: .venv/installed
 
 wheel: .venv/installed
 	$(BIN)/maturin build --release --locked --out dist
+
+# Needs cargo-fuzz. `make fuzz TARGET=gguf` runs one target of rust/fuzz for ten minutes.
+fuzz:
+	cargo fuzz run --fuzz-dir rust/fuzz --sanitizer none $(TARGET) -- \
+		-max_total_time=600 -rss_limit_mb=2048 -malloc_limit_mb=1024 -timeout=10

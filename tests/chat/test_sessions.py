@@ -8,6 +8,7 @@ import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import takewhile
+from pathlib import Path
 
 import pytest
 from chat.architectures import MODELS
@@ -299,6 +300,15 @@ def test_another_model_keeps_the_history_and_rebuilds_the_cache(saved, tiny_fold
         with ChatSession.load(path, model, **options) as resumed:
             assert resumed.messages == base.messages
             assert resumed.send("More", **LETTERS).usage.cached_tokens == 0
+
+
+def test_a_chat_saved_by_the_first_release_opens_whole(tiny):
+    path = Path(__file__).parent / "references" / "saved-by-0.1.0.chat"
+    messages = json.loads(zipfile.Path(path, "chat.json").read_bytes())["messages"]
+    assert [message["role"] for message in messages] == ["system", "user", "assistant"]
+    resumed, fresh = ChatSession.load(path, tiny), ChatSession(tiny, messages=messages)
+    assert resumed.messages == messages
+    assert resumed.send("Go on", **LETTERS).tokens == fresh.send("Go on", **LETTERS).tokens
 
 
 def test_a_saved_chat_keeps_its_tools_and_open_calls(agent, tmp_path):

@@ -134,7 +134,7 @@ def test_a_bad_tensor_in_safetensors_is_refused(change, folders, tmp_path):
     header = json.loads(data[8:end])
     header["lm_head.weight"] |= change
     write_header(file, header, len(data) - end)
-    assert re.search(r"model\.safetensors.*(header|lm_head)", refusal(file.parent))
+    assert re.search(r"model\.safetensors.*lm_head", refusal(file.parent))
 
 
 def test_random_damage_to_a_gguf_header_gives_a_reply_or_an_ordinary_error(tmp_path):

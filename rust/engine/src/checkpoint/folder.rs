@@ -9,6 +9,7 @@ use byteorder::{LE, ReadBytesExt};
 use dragoman_kernels::BlockType;
 use pytorch_reader::{DType, PytorchReader};
 use safetensors::Dtype;
+use safetensors::tensor::{Metadata, TensorInfo};
 
 use super::tensor::OpenFile;
 use super::{Config, Format, Tensor, Tensors, parse_json, signature};
@@ -90,10 +91,11 @@ fn read_safetensors(path: &Path) -> Result<Vec<Tensor>> {
     );
     let mut header = vec![0; length as usize];
     file.read_exact(&mut header)?;
-    let header: safetensors::tensor::Metadata = serde_json::from_slice(&header)
+    let header = parse_json(&header)
+        .and_then(safetensors_entries)
         .map_err(|error| Error::Model(format!("the safetensors header is damaged: {error}")))?;
     let open = OpenFile::new(path)?;
-    let describe = |(name, info): (String, &safetensors::tensor::TensorInfo)| {
+    let describe = |(name, info): (String, &TensorInfo)| {
         let kind = match info.dtype {
             Dtype::F32 => BlockType::F32,
             Dtype::F16 => BlockType::F16,
@@ -104,6 +106,24 @@ fn read_safetensors(path: &Path) -> Result<Vec<Tensor>> {
         Tensor::in_file(&name, kind, info.shape.clone(), &open, offset)
     };
     header.tensors().into_iter().map(describe).collect()
+}
+
+/// The library's errors name no tensor, so it is shown each one by itself first.
+fn safetensors_entries(mut header: serde_json::Map<String, serde_json::Value>) -> Result<Metadata> {
+    header.remove("__metadata__");
+    let mut entries = Vec::new();
+    for (name, entry) in header {
+        let fault = |cause: &dyn std::fmt::Display| {
+            Error::Model(format!("in the tensor `{name}`: {cause}"))
+        };
+        let info: TensorInfo = serde_json::from_value(entry).map_err(|error| fault(&error))?;
+        let data_offsets = (0, info.data_offsets.1.saturating_sub(info.data_offsets.0));
+        let alone = vec![(name.clone(), TensorInfo { data_offsets, ..info.clone() })];
+        Metadata::new(None, alone).map_err(|error| fault(&error))?;
+        entries.push((name, info));
+    }
+    entries.sort_by_key(|(_, info)| info.data_offsets);
+    Metadata::new(None, entries).map_err(|error| Error::Model(error.to_string()))
 }
 
 /// The reader interprets the pickle's data and calls nothing that it names.
