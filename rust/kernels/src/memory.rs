@@ -3,16 +3,14 @@
 use std::ops::{Deref, DerefMut};
 use std::ptr::NonNull;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use memmap2::MmapMut;
 use parking_lot::Mutex;
 
 pub(crate) const LINE: usize = 64;
 const HUGE_PAGE: usize = 2 << 20;
-/// Address space is taken in slabs, and only the parts written become resident. Each wastes part of
-/// a huge page, so they grow with the arena.
-const SLAB_BYTES: [usize; 2] = [64 << 20, 1 << 30];
+/// Address space is taken in slabs of this size. Only the parts written become resident.
+const SLAB: usize = 64 << 20;
 
 #[derive(Clone, Copy)]
 #[repr(C, align(64))]
@@ -62,17 +60,24 @@ impl DerefMut for Region {
 pub struct Arena {
     /// The unused end of the newest slab.
     rest: Mutex<Option<Region>>,
-    allocated: AtomicUsize,
+    first_slab: usize,
 }
 
 impl Arena {
+    /// Starts with a slab of so many bytes: the end of each slab wastes part of a huge page.
+    pub fn with_capacity(bytes: usize) -> Self {
+        Self { first_slab: bytes, ..Self::default() }
+    }
+
     pub(crate) fn allocate(&self, length: usize) -> std::io::Result<Region> {
         let taken = length.next_multiple_of(LINE);
-        let slab = self.allocated.fetch_add(taken, Relaxed).clamp(SLAB_BYTES[0], SLAB_BYTES[1]);
         let mut rest = self.rest.lock();
         let rest = match &mut *rest {
             Some(rest) if rest.len() >= taken => rest,
-            exhausted => exhausted.insert(map_slab(taken.max(slab))?),
+            exhausted => {
+                let slab = if exhausted.is_none() { self.first_slab.max(SLAB) } else { SLAB };
+                exhausted.insert(map_slab(taken.max(slab))?)
+            }
         };
         let start = rest.bytes.cast::<u8>();
         // SAFETY: `taken` is within the rest of the slab.

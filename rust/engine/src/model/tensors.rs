@@ -133,7 +133,9 @@ impl<'a> Tensors<'a> {
         // Language models have outliers among their activations, which short blocks contain.
         let byte_type = if translates { BlockType::Q8_128 } else { BlockType::Q8_0 };
         let (arena, digest, digested, bytes) = Default::default();
-        Self { isa, checkpoint, precision, byte_type, proceed, arena, digest, digested, bytes }
+        let tensors =
+            Self { isa, checkpoint, precision, byte_type, proceed, arena, digest, digested, bytes };
+        Self { arena: Arena::with_capacity(tensors.expected_bytes()), ..tensors }
     }
 
     /// A hash of every weight read so far, as it is used.
