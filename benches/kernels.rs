@@ -89,17 +89,18 @@ impl Machine {
     }
 
     fn layer(&self, kind: BlockType, outputs: usize) -> Linear {
-        let fill = |rows: std::ops::Range<usize>, stored: &mut [u8]| {
-            Pcg64Mcg::seed_from_u64(rows.start as u64).fill_bytes(stored);
-            // Whatever is read as a float is then an ordinary number.
-            stored.iter_mut().for_each(|byte| *byte = *byte & 0x0f | 0x30);
-            std::io::Result::Ok(())
-        };
         let matrix = self
             .pool
             .install(|| Matrix::read(self.isa, &Arena::default(), kind, [outputs, WIDTH], fill));
         matrix.unwrap().into()
     }
+}
+
+fn fill(rows: std::ops::Range<usize>, stored: &mut [u8]) -> std::io::Result<()> {
+    Pcg64Mcg::seed_from_u64(rows.start as u64).fill_bytes(stored);
+    // Whatever is read as a float is then an ordinary number.
+    stored.iter_mut().for_each(|byte| *byte = *byte & 0x0f | 0x30);
+    Ok(())
 }
 
 fn random(length: usize) -> Vec<f32> {
@@ -132,6 +133,34 @@ fn products(criterion: &mut Criterion<Rate>) {
             });
         }
     }
+}
+
+/// The two layers that skip weights, on one core. Zeros count as products, as in a dense layer.
+fn partial_products(criterion: &mut Criterion<Rate>) {
+    let (isa, arena) = (InstructionSet::preferred().unwrap(), Arena::default());
+    let mut group = criterion.benchmark_group("kernels/partial products");
+
+    let (rows, outputs) = (144, 512);
+    let sparse = SparseLinear::read(&arena, [outputs, WIDTH], None, fill).unwrap();
+    group.throughput(Throughput::Elements((rows * outputs * WIDTH) as u64));
+    for zeros in [0.8, 0.95] {
+        let relu = |value: f32| (value - (2.0 * zeros - 1.0)).max(0.0);
+        let input: Vec<_> = random(rows * WIDTH).into_iter().map(relu).collect();
+        let mut output = vec![0.0; rows * outputs];
+        group.bench_function(format!("{zeros} of the inputs zero"), |bencher| {
+            bencher.iter(|| sparse.apply(&mut Team::solo(isa), &input, &mut output));
+        });
+    }
+
+    let shape @ [vocabulary, width] = [32_000, 256];
+    let layer = SelectiveLinear::read(&arena, BlockType::Q8_128, shape, None, fill).unwrap();
+    let chosen: Vec<_> = (0..vocabulary as u32).step_by(31).collect();
+    let (selection, input) = (layer.select(&chosen), random(width));
+    let mut output = vec![0.0; chosen.len()];
+    group.throughput(Throughput::Elements((chosen.len() * width) as u64));
+    group.bench_function("a shortlist", |bencher| {
+        bencher.iter(|| layer.apply(isa, &selection, &input, &mut output));
+    });
 }
 
 fn attention(criterion: &mut Criterion<Rate>) {
@@ -198,6 +227,6 @@ criterion_group! {
         .nresamples(2000)
         .warm_up_time(Duration::from_millis(200))
         .measurement_time(Duration::from_millis(600));
-    targets = products, attention
+    targets = products, partial_products, attention
 }
 criterion_main!(kernels);
