@@ -42,6 +42,8 @@ wheel: .venv/installed
 	$(BIN)/maturin build --release --locked --out dist
 
 # Needs cargo-fuzz. `make fuzz TARGET=gguf` runs one target of rust/fuzz for ten minutes.
+fuzz: export CARGO_PROFILE_RELEASE_LTO := off
+fuzz: export CARGO_PROFILE_RELEASE_STRIP := false
 fuzz:
-	cargo fuzz run --fuzz-dir rust/fuzz --sanitizer none $(TARGET) -- \
+	cargo fuzz run --fuzz-dir rust/fuzz --sanitizer none --codegen-units 16 $(TARGET) -- \
 		-max_total_time=600 -rss_limit_mb=2048 -malloc_limit_mb=1024 -timeout=10
