@@ -1,6 +1,7 @@
 import json
 import lzma
 import random
+import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -277,6 +278,14 @@ def test_a_checkpoint_without_a_tokenizer_takes_ids(others, tmp_path):
         for call in (model.complete, model.embed, ChatSession(model).send):
             with pytest.raises(ModelError, match=r"no tokenizer\.json.*" + ".*".join(others)):
                 call("Hi")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_tokenizer_saved_by_an_editor_reads_the_same(encoding, tiny, tiny_folder, tmp_path):
+    file = shutil.copytree(tiny_folder, tmp_path / "edited") / "tokenizer.json"
+    file.write_text(file.read_text("utf-8"), encoding)
+    with ChatModel(file.parent) as model:
+        assert model.tokenize(INJECTION) == tiny.tokenize(INJECTION)
 
 
 def test_bad_text_and_ids_are_refused(tiny):

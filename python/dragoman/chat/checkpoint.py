@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -147,10 +148,11 @@ class Checkpoint:
 
     def _json_tokenizer(self) -> Tokenizer:
         content, config = self.files.read("tokenizer.json"), self._tokenizer_config
-        if re.search(rb'"type":\s*"Unigram"', content):
-            raise ModelError(f"{self.files.name} has a Unigram tokenizer, which chat cannot use.")
         with self._reading("tokenizer.json"):
-            pieces, settings = Pieces.from_json(content)
+            text = content.decode(json.detect_encoding(content))
+            if re.search(r'"type":\s*"Unigram"', text):
+                raise ModelError(f"{self.files.name}'s Unigram tokenizer cannot be used for chat.")
+            pieces, settings = Pieces.from_json(text.encode())
         entries = {entry["id"]: entry for entry in settings.get("added_tokens", ())}
         entries |= {int(id): entry for id, entry in config.get("added_tokens_decoder", {}).items()}
         special = set(self._special_tokens.values())
