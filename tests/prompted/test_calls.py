@@ -24,7 +24,8 @@ def test_a_real_model_translates_alike_in_any_batch(small_model):
     assert [each.text for each in translator.translate_iter(LINES)] == list(map(str, together))
     assert asyncio.run(translator.atranslate(LINES[2])).text == together[2].text
     assert "".join(translator.stream(LINES[2])) == together[2].text
-    assert "".join(translator.stream(LINES[0], raw=True)) == together[0].text
+    raw = together[0].text.replace("’", "'")  # Typesetting is a safeguard.
+    assert "".join(translator.stream(LINES[0], raw=True)) == raw
 
 
 def test_a_real_model_translates_an_instruction_and_a_question():

@@ -17,7 +17,7 @@ def accepts(asked, text):
 
 def test_a_paragraph_is_one_prompt_and_a_call_one_batch(french, chat_model, say):
     first, second = "The ferry is late. We wait for it.", "It rains."
-    known = {first: "Le ferry est en retard. Nous l'attendons.", second: "Il pleut."}
+    known = {first: "Le ferry est en retard. Nous l’attendons.", second: "Il pleut."}
     asked = say(lambda asked: f" {known[asked.text]}")
     result = french.translate(f"  {first}\r\n\r\n- {second}\n{second}\n")
     assert result.text == f"  {known[first]}\r\n\r\n- Il pleut.\nIl pleut.\n"
@@ -129,7 +129,7 @@ def test_peoples_translations_are_seldom_taken_for_chat(chat_model, say, data, c
 
 def test_a_paragraph_that_loses_a_sentence_is_translated_by_sentences(french, say):
     second = "Nobody on the island can remember a colder year."
-    known = {second: "Personne sur l'île ne se souvient d'une année plus froide."}
+    known = {second: "Personne sur l’île ne se souvient d’une année plus froide."}
     say(lambda asked: known.get(asked.text, RIGHT))
     result = french.translate(f"{SOURCE}  {second}")
     assert (result.text, result.warnings) == (f"{RIGHT}  {known[second]}", [])
@@ -168,16 +168,42 @@ def test_a_grammar_enforces_on_the_retry_what_was_lost(french, say, broken):
     assert not accepts(asked[1], broken)
 
 
-def test_tags_that_the_grammar_forced_to_the_end_are_placed_by_scores(french, say):
-    def script(asked):
-        forced = " <b1>Voilà.</b1>" if asked.grammar and "<b1>" in asked.text else ""
-        return f"Londres est une grande ville du sud.{forced}"
-
-    asked = say(script)
+@pytest.mark.parametrize(
+    ("first", "tries"),
+    [
+        ("Londres est une grande ville du sud.", 2),
+        ("Londres est une </b1> grande ville du sud.", 2),
+        ("Londres est une grande ville du sud de 12 rues.", 3),
+    ],
+)
+def test_tags_that_the_grammar_forced_to_the_end_are_placed_by_scores(french, say, first, tries):
+    right = "Londres est une grande ville du sud."
+    asked = say(in_turn(first, f"{right} <b1>Voilà.</b1>", right))
     result = french.translate("<b>London</b> is a large town in the south.")
-    assert asked[-1].text == "London is a large town in the south."
+    assert len(asked) == tries
     assert result.text.count("<b>") == result.text.count("</b>") == 1
-    assert result.text.replace("<b>", "").replace("</b>", "") == script(asked[0])
+    assert result.text.replace("<b>", "").replace("</b>", "") == right
+    assert not result.warnings
+
+
+@pytest.mark.parametrize(
+    ("source", "crossed", "right"),
+    [
+        ("The <b>city of</b> %s is old.", "La ville <b1>de {v1}</b1>", "La <b1>ville de</b1> {v1}"),
+        ("The <b>city of %s</b> is old.", "La <b1>ville de</b1> {v1}", "La <b1>ville de {v1}</b1>"),
+    ],
+)
+def test_a_placeholder_that_crosses_a_tag_is_retried(french, say, source, crossed, right):
+    say(in_turn(f"{crossed} est vieille.", f"{right} est vieille."))
+    result = french.translate(source)
+    assert result.text == f"{right} est vieille.".replace("b1", "b").replace("{v1}", "%s")
+    assert not result.warnings
+
+
+def test_a_copied_abbreviation_is_no_further_sentence(french, say):
+    say(in_turn("Il vit à St. Martin depuis mai.", "{v1} vit à St. Martin depuis mai."))
+    result = french.translate("{name} has lived in St. Martin since May.")
+    assert (result.text, result.warnings) == ("{name} vit à St. Martin depuis mai.", [])
 
 
 def test_terms_are_listed_and_then_enforced(french, say):
@@ -228,7 +254,7 @@ def test_whatever_a_model_says_the_markup_survives(french, seed):
 
 
 def test_a_stream_sends_words_once_no_preamble_has_come(french, say):
-    right = "Le port ferme en hiver à cause de la glace, et personne ne peut alors quitter l'île."
+    right = "Le port ferme en hiver à cause de la glace, et personne ne peut alors quitter l’île."
     source = "The harbour closes in winter because of the ice, and nobody can leave the island."
     say(lambda _: right)
     pieces = list(french.stream(source))

@@ -11,7 +11,7 @@ from dragoman.text.warnings import WarningKind
 from dragoman.translation import assembly, pipeline
 from dragoman.translation.chat.engine import Briefing, ChatEngine
 from dragoman.translation.engine import Output
-from dragoman.translation.safeguards import grammars, inline, replies
+from dragoman.translation.safeguards import checks, grammars, inline, replies
 from dragoman.translation.safeguards.glossary import Term
 from dragoman.translation.safeguards.layout import Layout
 from dragoman.translation.safeguards.masking import Masked
@@ -19,6 +19,7 @@ from dragoman.translation.safeguards.passage import Passage, Query, Sentence
 from dragoman.translation.safeguards.retries import Approach, Attempt
 from dragoman.translation.safeguards.review import prose_of
 from dragoman.translation.safeguards.stage import RETRIES, Stage, StageOptions, one_line
+from dragoman.translation.safeguards.typesetting import Typesetter
 
 _CHARACTERS_PER_TOKEN = 4  # Roughly. A paragraph that turns out too long is halved.
 _MOST_TAGS_IN_A_PARAGRAPH = 12
@@ -38,8 +39,8 @@ _ASTRAY = (
 class ChatStage(Stage):
     """The first attempt is free. What it loses, a grammar enforces on the second.
 
-    The third hides the tags, to place them by the model's scores. A paragraph that is still in
-    doubt is translated sentence by sentence.
+    Tags that still go wrong are placed by the model's scores: in the first attempt's words, or
+    in those of a third. A paragraph that is still in doubt is translated sentence by sentence.
     """
 
     engine: ChatEngine
@@ -49,6 +50,7 @@ class ChatStage(Stage):
         """With `divides`, a segment is a sentence and not a paragraph."""
         super().__init__(engine, options)
         self._by_sentence = None if divides else ChatStage(engine, options, divides=True)
+        self._typesetter = Typesetter(engine.direction.target)
 
     def rounds(
         self, sentences: Sequence[Sentence], cancellation: Cancellation, retries: int = RETRIES
@@ -105,14 +107,39 @@ class ChatStage(Stage):
             request.grammar = grammars.enforcing(masked, sentence.prefix)
         return Query(approach, masked, f"{request.prompt.text}{request.grammar}", request)
 
+    def _review(self, sentence: Sentence) -> None:
+        super()._review(sentence)
+        first, *retries = sentence.attempts
+        faults = {kind for kind, _ in first.review.problems}
+        if retries and not sentence.best.review.is_usable and faults == {WarningKind.MARKUP}:
+            untagged = self._untagged(sentence, first)
+            if (
+                untagged
+                and untagged.output.finish_reason == "stop"
+                and not untagged.review.problems
+            ):
+                sentence.attempts.append(untagged)
+                sentence.best = untagged
+
+    def _untagged(self, sentence: Sentence, attempt: Attempt) -> Attempt | None:
+        """An attempt's words, as if the model had seen no tags."""
+
+        def stripped(output: Output) -> Output:
+            text = inline.without_tags(attempt.masked, output.text)
+            return replace(output, text=text, alternatives=list(map(stripped, output.alternatives)))
+
+        query = self._query(sentence, replace(attempt.approach, shows_tags=False), None)
+        return self._attempt(sentence, query, stripped(attempt.output)) if query else None
+
     def _attempt(self, sentence: Sentence, query: Query, output: Output) -> Attempt:
         masked, given = query.masked, sentence.given
         others = [
-            replace(each, text=self._cleaned(query, each.text, given))
+            replace(each, text=self._typeset(masked, self._cleaned(query, each.text, given), given))
             for each in output.alternatives
         ]
         text = self._cleaned(query, output.text, given)
-        output = replace(output, text=one_line(text), alternatives=others)
+        line = self._typeset(masked, one_line(text), given)
+        output = replace(output, text=line, alternatives=others)
         attempt = self._reviewed(query, output, given, source_tokens=0)
         review = attempt.review
         if output.finish_reason == "cancelled" or review.has(WarningKind.EMPTY):
@@ -134,8 +161,7 @@ class ChatStage(Stage):
         """Whether a grammar overruled the model, or kept it writing after its last sentence."""
         if min(output.logprobs, default=0) < _LEAST_WILLING:
             return True
-        said = split_sentences(masked.text, self.engine.source)
-        return len(split_sentences(output.text, self.engine.target)) > len(said)
+        return replies.gained_sentences(masked.text, output.text, self._languages) > 0
 
     def _cleaned(self, query: Query, output: str, given: str) -> str:
         """The translation in a reply, which must still start with `given`."""
@@ -145,6 +171,12 @@ class ChatStage(Stage):
         cleaned = replies.unwrapped(source, output, self.engine.target_name)
         cleaned = inline.tidied(query.masked, cleaned)
         return cleaned if cleaned.startswith(given) else output
+
+    def _typeset(self, masked: Masked, text: str, given: str) -> str:
+        if checks.is_copy(masked.text, text) and text.startswith(given):
+            return text  # The review must still know it for one.
+        typeset = self._typesetter.typeset(masked, text)
+        return typeset if typeset.startswith(given) else text
 
     def _approaches(self, sentence: Sentence) -> list[Approach]:
         best, last = sentence.best, sentence.attempts[-1]

@@ -11,8 +11,9 @@ from dragoman.text.markup import Role, Tag, TagSpan, parents, partners
 from dragoman.text.spans import Protected
 from dragoman.text.words import spelt_length
 from dragoman.translation.safeguards.masking import Anchor, Masked, Reading, StandIn
+from dragoman.translation.safeguards.passage import nesting
 
-_SPELLING = re.compile(r"</?[bx]\d+/?>")
+SPELLING = re.compile(r"</?[bx]\d+/?>")
 _SPACE_AFTER_OPENING = re.compile(r" ?((?:<b\d+>)+) +")
 _SPACE_BEFORE_CLOSING = re.compile(r" +((?:</b\d+>)+) ?")
 _MOST_GROWTH = 3  # Of the words in a pair, or their shrinking.
@@ -40,6 +41,14 @@ def with_tags(masked: Masked, pairs: Mapping[Tag, Tag]) -> Masked:
     return Masked(text + masked.text[position:], masked.written, stand_ins)
 
 
+def without_tags(masked: Masked, output: str) -> str:
+    """An output with none of the stand-ins of `with_tags`, nor any that the model made up."""
+    for each in masked.stand_ins:
+        if each.tag:
+            output = output.replace(each.text, "")
+    return re.sub(" +", " ", SPELLING.sub("", output)).strip()
+
+
 def tidied(masked: Masked, output: str) -> str:
     """Moves the spaces that a model puts just inside a pair to its outside."""
     if not _SPACE_AFTER_OPENING.search(masked.text):
@@ -58,7 +67,7 @@ def are_misplaced(masked: Masked, reading: Reading, were_forced: bool) -> bool:
     after = [TagSpan(start, end, tag) for start, end, each in reading.found if (tag := each.tag)]
     if not before or len(after) < len(before):
         return False
-    if _structure(after) != _structure(before):
+    if _structure(after) != _structure(before) or _has_crossed_a_tag(masked, reading):
         return True
     old, new = _places(masked.text, before), _places(reading.text, after)
     pairs = [pair for pair in partners(before).items() if pair[0].role is Role.OPEN]
@@ -92,13 +101,22 @@ def _structure(tag_spans: Sequence[TagSpan]) -> object:
     return pairs, parents(tags), [tag for tag in tags if tag not in pairs]
 
 
+def _has_crossed_a_tag(masked: Masked, reading: Reading) -> bool:
+    """Whether a placeholder has moved into a pair of tags, or out of one."""
+    if reading.lost or reading.reordered:  # These are faults of their own.
+        return False
+    said = [piece for each in masked.stand_ins for piece in each.pieces]
+    written = [piece for each in reading.found for piece in each.stand_in.pieces]
+    return nesting(written) != nesting(said)
+
+
 def _places(text: str, tag_spans: Sequence[TagSpan]) -> dict[Tag, int]:
     """How many letters come before each tag."""
     return {each.tag: _letters(text[: each.start]) for each in tag_spans}
 
 
 def _letters(text: str) -> int:
-    return spelt_length("".join(filter(str.isalnum, _SPELLING.sub("", text))))
+    return spelt_length("".join(filter(str.isalnum, SPELLING.sub("", text))))
 
 
 def _is_alike(old: int, new: int) -> bool:

@@ -138,7 +138,7 @@ class Sentence:
         if not self.best.review.is_usable:
             texts[0] = original
             problems = [each for each in problems if each[1].endswith(KEPT)]
-        elif placements and _structure(texts[0]) != _structure(original):
+        elif placements and nesting(texts[0]) != nesting(original):
             texts[0] = original
             problems = [_MISPLACED]
         else:
@@ -192,7 +192,7 @@ def _empty_pair(tag: Piece) -> Problem:
     return WarningKind.MARKUP, f"No words were found for {str(tag)[:60]!r}, so it is empty."
 
 
-def _structure(pieces: Sequence[Piece]) -> object:
+def nesting(pieces: Sequence[Piece]) -> object:
     """What a program relies on in plain text: how its tags nest, and which values come in order.
 
     A format checks its own tags, since it can do better than to keep the source.

@@ -80,6 +80,16 @@ def may_be_chat(source: str, start: str, languages: Languages) -> bool:
     return is_wrapped or is_suspect or bool(_commentary(source, start, languages))
 
 
+def gained_sentences(source: str, output: str, languages: Languages) -> int:
+    """How many more sentences the output has than its source. Negative if it has fewer."""
+    written = len(split_sentences(output, languages.target))
+    said = len(split_sentences(source, languages.source))
+    if written <= said:
+        return written - said
+    # A copied "Dr." or "St." ends a sentence by the rules of a language that lacks it.
+    return max(written - max(said, len(split_sentences(source, languages.target))), 0)
+
+
 def check(review: Review, source: str, output: str, languages: Languages, is_whole: bool) -> None:
     """Adds to a review. `output` still has its line ends, and neither text has its stand-ins."""
     if _refuses(source, output, languages):
@@ -116,7 +126,7 @@ def _commentary(source: str, output: str, languages: Languages) -> str | None:
     chat = _ENGLISH_CHAT.search(output)
     if chat and chat[0] not in source and languages.target != "en":
         return "words of its own"
-    if "\n" in output and _count(output, languages.target) > _count(source, languages.source):
+    if "\n" in output and gained_sentences(source, output, languages) > 0:
         return "further lines"
     said = source.strip(" .!?")
     is_cited = said in _ENCLOSED.findall(output) or (checks.is_prose(source) and said in output)
@@ -130,7 +140,7 @@ def _answers(source: str, output: str, languages: Languages) -> bool:
         return False
     if split_ending(output.rstrip(_QUOTES + " \u00a0"), languages.target)[1] is Ending.QUESTION:
         return False
-    if _count(output, languages.target) > _count(source, languages.source):
+    if gained_sentences(source, output, languages) > 0:
         return True
     has_mark = any(mark in output for mark in Ending.QUESTION.value)
     return not has_mark and languages.target not in _WITHOUT_QUESTION_MARKS
@@ -143,7 +153,7 @@ def _check_length(review: Review, source: str, output: str, languages: Languages
     share = spelt_length(output) / length
     if _LEAST_SHARE_WITH_FEWER_SENTENCES <= share <= _MOST_SHARE_WITH_MORE_SENTENCES:
         return
-    gained = _count(output, languages.target) - _count(source, languages.source)
+    gained = gained_sentences(source, output, languages)
     is_reported = review.has(WarningKind.OVERLONG)
     if share < _LEAST_SHARE:
         review.warn(WarningKind.INCOMPLETE, "The translation is too short to be whole.")
@@ -151,10 +161,6 @@ def _check_length(review: Review, source: str, output: str, languages: Languages
         review.warn(WarningKind.INCOMPLETE, "The translation has fewer sentences than its source.")
     elif share > _MOST_SHARE_WITH_MORE_SENTENCES and gained > 0 and not is_reported:
         review.warn(WarningKind.OVERLONG, "The translation has sentences that its source lacks.")
-
-
-def _count(text: str, language: str | None) -> int:
-    return len(split_sentences(text, language))
 
 
 def _without_names(source: str, output: str) -> str:

@@ -169,7 +169,8 @@ class Stage(ABC):
             # The first word decides on its capital, and the last punctuation may yet change.
             certain = may_show and _TO_LAST_LETTER.match(text)
             if certain and (" " in certain[0] or len(text) > _MOST_CHARACTERS_PER_TOKEN):
-                shown = self._reviewer.repair(query.masked, certain[0], prefix, is_whole=False)
+                start = self._typeset(query.masked, certain[0], prefix)
+                shown = self._reviewer.repair(query.masked, start, prefix, is_whole=False)
                 if len(shown) > sent:
                     sentence.given = shown
                     sentence.is_streamed = True
@@ -179,6 +180,10 @@ class Stage(ABC):
     def _may_show(self, sentence: Sentence, start: str) -> bool | None:
         """Whether a stream may send the start of an output. None if it must see more first."""
         return True
+
+    def _typeset(self, masked: Masked, text: str, given: str) -> str:
+        """An output, or its start, in the target's typography. It must still start with `given`."""
+        return text
 
     def _may_stream(self, sentence: Sentence) -> bool:
         """Whether a sentence is plain enough for its first output to be taken as it comes."""
