@@ -5,7 +5,7 @@ A new format is a module that makes a `Format`, and a row of `_REGISTRY`.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from importlib import import_module
 from pathlib import Path
 from typing import NamedTuple
@@ -17,6 +17,7 @@ from dragoman.formats.document import (
     Format,
     Joined,
     ReadingCancelledError,
+    Slot,
     free_gradually,
 )
 from dragoman.formats.options import NO_OPTIONS, FormatOptions
@@ -127,8 +128,9 @@ def read_document(
     source_language: str | None = None,
     cancellation: Cancellation | None = None,
     options: FormatOptions = NO_OPTIONS,
+    on_slot: Callable[[Slot], None] | None = None,
 ) -> Document:
-    """Finds the passages to translate.
+    """Finds the passages to translate, and gives each to `on_slot` meanwhile.
 
     Raises `InputError` if the source is malformed, and `ReadingCancelledError` after a cancel.
     """
@@ -136,6 +138,7 @@ def read_document(
         given = "bytes or as a file" if is_archive(format) else "a string"
         raise InputError(f"A document in {format} format must be given as {given}.")
     document = Document("", language, source_language, cancellation or Cancellation(), options)
+    document.on_slot = on_slot
     if isinstance(source, bytes):
         document.data = source
     else:
@@ -147,6 +150,8 @@ def read_document(
         free_gradually(document.units)
         free_gradually(document.slots)
         raise
+    finally:
+        document.on_slot = None
     if source[:1] == "\ufeff" and load_format(format).keeps_byte_order_mark:
         document.content = Joined(["\ufeff", document.content])
     return document

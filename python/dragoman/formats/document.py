@@ -13,7 +13,7 @@ from dragoman.errors import InputError
 from dragoman.formats.options import NO_OPTIONS, FormatOptions
 from dragoman.formats.readback import VERBATIM, Syntax, Writer, as_written
 from dragoman.text.lines import lines_of
-from dragoman.text.markup import Piece
+from dragoman.text.markup import Piece, Tag
 from dragoman.text.places import Place
 from dragoman.text.warnings import WarningKind
 from dragoman.text.words import LETTER
@@ -103,6 +103,11 @@ class Slot:
         """The characters of the source, without its tags."""
         return sum(len(piece) for piece in self.source if isinstance(piece, str))
 
+    @property
+    def holds_slots(self) -> bool:
+        """Whether its tags may have translated text of their own, as an image has a label."""
+        return has_slots(self.source)
+
     def fill(self, pieces: Iterable[Piece]) -> bool:
         """Takes a translation, unless no way to write it keeps the structure of the source."""
         translation = as_written(pieces)
@@ -178,6 +183,8 @@ class Document:
     """The last heading that was read, which is the context of passages that have no other."""
     part: str | None = None
     """Where in an archive the passages are that are now being read."""
+    on_slot: Callable[[Slot], None] | None = None
+    """Is given each slot as it is made. All earlier ones then have their final context."""
     _line_starts: list[int] = field(default_factory=list)
     _parts: int = 0
     _characters: int = 0
@@ -205,6 +212,8 @@ class Document:
             raise InputError(f"it has more than {MAX_TEXT:,} characters to translate; divide it")
         self.slots.append(slot)
         self.units.append(slot)
+        if self.on_slot:
+            self.on_slot(slot)
         return slot
 
     def note_heading(self, slot: Slot | None) -> None:
@@ -269,6 +278,11 @@ def free_gradually(items: list[Any]) -> None:
 def has_letters(pieces: Iterable[Piece]) -> bool:
     """Whether a passage has anything to translate."""
     return any(isinstance(piece, str) and LETTER.search(piece) for piece in pieces)
+
+
+def has_slots(pieces: Iterable[Piece]) -> bool:
+    """Whether the markup of any tag is more than a fixed string."""
+    return any(isinstance(each, Tag) and not isinstance(each.markup, str) for each in pieces)
 
 
 def visible_text(pieces: Iterable[Piece]) -> str:

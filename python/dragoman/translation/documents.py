@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 
@@ -12,20 +12,15 @@ from dragoman.formats.document import Document, ReadingCancelledError, Slot
 from dragoman.formats.options import FormatOptions
 from dragoman.text.markup import Piece, Role, Tag, text_of
 from dragoman.text.warnings import WarningKind
-from dragoman.translation import assembly, pipeline
+from dragoman.translation import assembly
 from dragoman.translation.assembly import Part
-from dragoman.translation.inputs import interleaved
+from dragoman.translation.batches import Batches
 from dragoman.translation.results import Segment, Translation, TranslationWarning
 from dragoman.translation.safeguards.passage import Passage
 from dragoman.translation.safeguards.stage import Stage
 
 Prepare = Callable[[Document], None]
 """Sees a document before the model does, and may give any of its slots their translations."""
-
-_PartsBySlot = dict[Slot, list[Part]]
-
-_PASSAGES_IN_A_BATCH = 64
-_CHARACTERS_IN_A_BATCH = 25_000
 
 _IN_PARTS = (
     WarningKind.MARKUP,
@@ -56,60 +51,70 @@ class DocumentTranslator:
     ) -> list[Translation]:
         """`advance` is told the share that is done. A cancelled document has no text."""
         try:
-            documents = [self._read(text) for text in texts]
+            return self._translate(texts, advance, prepare)
         except ReadingCancelledError:
             return [_cancelled(text) for text in texts]
+        except BaseException:
+            self.cancellation.cancel()  # The model may have started on the first passages.
+            raise
+
+    def _translate(
+        self,
+        texts: Sequence[str | bytes],
+        advance: Callable[[float], None],
+        prepare: Prepare | None,
+    ) -> list[Translation]:
+        batches = Batches(self.stages, self.cancellation)
+        documents = [self._read(text, None if prepare else batches.add) for text in texts]
         if prepare:
             for document in documents:
                 prepare(document)
         open_slots = [[slot for slot in each.slots if not slot.is_settled] for each in documents]
         slots = list(chain.from_iterable(open_slots))
-        parts: _PartsBySlot = {}
-        for done in interleaved(self._batches(slots)):
-            for slot, own in done.items():
-                parts[slot] = own
-                advance(len(parts) / len(slots))
+        parts: dict[Slot, list[Part]] = {}
+        for slot, own in self._fill(batches.translate(slots if prepare else ()), slots):
+            parts[slot] = own
+            advance(len(parts) / len(slots))
         return [
             _result(document, own, [parts[slot] for slot in own if slot in parts])
             for document, own in zip(documents, open_slots, strict=True)
         ]
 
-    def _read(self, text: str | bytes) -> Document:
+    def _read(self, text: str | bytes, on_slot: Callable[[Slot], None] | None) -> Document:
         source = self.stages[0].engine.source
         return read_document(
-            text, self.format, self.language, source, self.cancellation, self.options
+            text, self.format, self.language, source, self.cancellation, self.options, on_slot
         )
 
-    def _batches(self, slots: Sequence[Slot]) -> Iterator[Generator[None, None, _PartsBySlot]]:
-        for batch in _batched(slots):
+    def _fill(
+        self, translated: Iterable[tuple[Slot, Passage]], slots: Sequence[Slot]
+    ) -> Iterator[tuple[Slot, list[Part]]]:
+        """Gives the slots their translations. One that holds others is read back with theirs."""
+        outer: dict[Slot, Passage] = {}
+
+        def inner() -> Iterator[tuple[Slot, Passage]]:
+            for slot, passage in translated:
+                if slot.holds_slots:
+                    outer[slot] = passage
+                else:
+                    yield slot, passage
+
+        yield from self._fill_or_retry(inner())
+        yield from self._fill_or_retry((slot, outer[slot]) for slot in slots if slot in outer)
+
+    def _fill_or_retry(
+        self, translated: Iterable[tuple[Slot, Passage]]
+    ) -> Iterator[tuple[Slot, list[Part]]]:
+        """A retry translates the text between each two tags on its own, so that no tag can move."""
+        refused = []
+        for slot, passage in translated:
             if self.cancellation.cancelled:
                 return
-            for stage in self.stages:
-                stage.batcher.forget_oldest()
-            yield self._fill(batch)
-
-    def _fill(self, slots: Sequence[Slot]) -> Generator[None, None, _PartsBySlot]:
-        """The job that translates the slots, and fills them."""
-        translated = yield from self._job(slots, [slot.source for slot in slots])
-        if self.cancellation.cancelled:
-            return {}
-        passages = dict(zip(slots, translated, strict=True))
-        parts = {slot: _parts(passage) for slot, passage in passages.items()}
-        if refused := [slot for slot in slots if not slot.fill(passages[slot].pieces())]:
-            parts.update(self._retry(refused))
-        return parts
-
-    def _job(
-        self, slots: Sequence[Slot], sources: Sequence[Sequence[Piece]]
-    ) -> Generator[None, None, list[Passage]]:
-        contexts = [slot.context for slot in slots]
-        return pipeline.in_steps(self.stages, sources, (), self.cancellation, contexts)
-
-    def _retry(self, slots: Sequence[Slot]) -> Iterator[tuple[Slot, list[Part]]]:
-        """Translates the text between each two tags on its own, so that no tag can move."""
-        sources = [[_pinned(piece) for piece in slot.source] for slot in slots]
-        (passages,) = interleaved([self._job(slots, sources)])
-        for slot, passage in zip(slots, passages, strict=True):
+            if slot.fill(passage.pieces()):
+                yield slot, _parts(passage)
+            else:
+                refused.append(slot)
+        for slot, passage in Batches(self.stages, self.cancellation, _pinned).translate(refused):
             parts = _parts(passage)
             if parts and slot.fill(map(_unpinned, passage.pieces())):
                 parts[0].problems.append(_IN_PARTS)
@@ -123,21 +128,8 @@ class _Pin(Tag):
     """Stands for the tag that is its `markup`, and ends the sentence."""
 
 
-def _batched(slots: Sequence[Slot]) -> Iterator[list[Slot]]:
-    batch: list[Slot] = []
-    characters = 0
-    for slot in slots:
-        batch.append(slot)
-        characters += slot.length
-        if len(batch) == _PASSAGES_IN_A_BATCH or characters >= _CHARACTERS_IN_A_BATCH:
-            yield batch
-            batch, characters = [], 0
-    if batch:
-        yield batch
-
-
-def _pinned(piece: Piece) -> Piece:
-    return _Pin(Role.BREAK, piece) if isinstance(piece, Tag) else piece
+def _pinned(slot: Slot) -> list[Piece]:
+    return [_Pin(Role.BREAK, each) if isinstance(each, Tag) else each for each in slot.source]
 
 
 def _unpinned(piece: Piece) -> Piece:

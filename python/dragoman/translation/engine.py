@@ -154,13 +154,13 @@ class Engine(ABC):
 
     def score(self, sources: Sequence[str], targets: Sequence[str]) -> list[Score]:
         """How likely each target is, with its end token and without its language tag."""
+        return list(self.start_scoring(sources, targets))
+
+    def start_scoring(self, sources: Sequence[str], targets: Sequence[str]) -> Iterator[Score]:
+        """`score` in the background. Taking the first score waits for all."""
         scored = list(map(self._to_score, sources, targets))
-        outcomes = self._evaluate(self.grouped([each for each, _ in scored])).wait()
-        scores = []
-        for (_, tokens), outcome in zip(scored, outcomes, strict=True):
-            logprobs = outcome.values[-len(tokens) :, 0].tolist()
-            scores.append(Score(mean(logprobs), tokens=tokens, logprobs=logprobs))
-        return scores
+        job = self._evaluate(self.grouped([each for each, _ in scored]))
+        return _scores(job, [tokens for _, tokens in scored])
 
     def grouped(self, inputs: list[Input]) -> list[Input]:
         """Has all jobs of one call take their turns as one, beside those of other calls."""
@@ -182,6 +182,12 @@ class Engine(ABC):
     @abstractmethod
     def _evaluate(self, inputs: list[Input]) -> Job:
         """Starts finding the log-probabilities of the inputs' prompts."""
+
+
+def _scores(job: Job, targets: Sequence[list[int]]) -> Iterator[Score]:
+    for tokens, outcome in zip(targets, job.wait(), strict=True):
+        logprobs = outcome.values[-len(tokens) :, 0].tolist()
+        yield Score(mean(logprobs), tokens=tokens, logprobs=logprobs)
 
 
 def _draw(original: Input, seed: int | None, number: int) -> Input:

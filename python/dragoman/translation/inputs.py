@@ -1,8 +1,7 @@
 """Checking the caller's texts, and feeding an endless supply of them to the core."""
 
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator
-from itertools import islice
+from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
 from dragoman.errors import InputError
@@ -62,20 +61,3 @@ def overlapped(jobs: Iterator[Callable[[], list[Item]]]) -> Iterator[Item]:
             raise
         if len(running) == 2:
             yield from running.popleft()()
-
-
-def interleaved(jobs: Iterable[Generator[None, None, Item]]) -> Iterator[Item]:
-    """The results of jobs that pause when they have given the core work, as each one ends.
-
-    Each turn starts a job and takes a step of the others, so the core works for one of them while
-    Python does for another.
-    """
-    waiting = iter(jobs)
-    running: list[Generator[None, None, Item]] = []
-    while running := [*islice(waiting, 1), *running]:
-        for job in list(running):
-            try:
-                next(job)
-            except StopIteration as end:
-                running.remove(job)
-                yield end.value

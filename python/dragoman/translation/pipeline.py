@@ -6,13 +6,12 @@ translation starts, and `contexts` what its file says about it. Both may be empt
 
 from __future__ import annotations
 
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 
 from dragoman._streams import Cancellation
 from dragoman.text.markup import Piece
 from dragoman.text.sentences import joint
 from dragoman.translation.assembly import Part, assemble, onward, unfinished
-from dragoman.translation.inputs import interleaved
 from dragoman.translation.results import Translation
 from dragoman.translation.safeguards.passage import Passage, Sentence
 from dragoman.translation.safeguards.stage import RETRIES, Stage
@@ -28,7 +27,7 @@ def start(
     """Returns the function that waits for the results."""
     job = in_steps(stages, sources, prefixes, cancellation, contexts)
     next(job)
-    return lambda: next(interleaved([job]))
+    return lambda: [*job][-1]
 
 
 def in_steps(
@@ -37,8 +36,12 @@ def in_steps(
     prefixes: Sequence[str],
     cancellation: Cancellation,
     contexts: Sequence[str] = (),
-) -> Generator[None, None, list[Passage]]:
-    """A job for `interleaved`, whose first step starts the work."""
+) -> Iterator[list[Passage]]:
+    """Pauses whenever it has given the model work, so that Python can do other work meanwhile.
+
+    Each step gives all the passages or none. Those that are finished will not change, and after the
+    last step all are.
+    """
     stage, later = stages[0], stages[1:]
     passages: list[Passage] = []
     sentences: list[Sentence] = []
@@ -54,10 +57,11 @@ def in_steps(
             later_prefixes.append(prefix)
             prefix = ""
     stage.batcher.flush(cancellation)
-    yield
-    yield from stage.rounds(sentences, cancellation)
+    yield []
+    for _ in stage.rounds(sentences, cancellation):
+        yield [] if later or stage.revises else passages
     _pass_on(later, sentences, later_prefixes, cancellation)
-    return passages
+    yield passages
 
 
 def stream(

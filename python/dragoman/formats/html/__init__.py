@@ -9,7 +9,7 @@ from itertools import pairwise
 
 import webencodings
 
-from dragoman.formats.document import Document, Format, Joined, has_letters, splice
+from dragoman.formats.document import Document, Format, Joined, has_letters, has_slots, splice
 from dragoman.formats.html import text
 from dragoman.formats.html.attributes import CHARSET, StartTags
 from dragoman.formats.html.elements import Kept, OpenElements, role_of
@@ -189,8 +189,7 @@ def _trimmed(pieces: list[Piece]) -> list[Piece]:
 
 def _original(escaped: list[Piece]) -> object:
     """The passage as it is spelt. Where its tags hold slots, it follows their translations."""
-    has_slots = any(isinstance(each, Tag) and not isinstance(each.markup, str) for each in escaped)
-    return Joined(escaped) if has_slots else text_of(escaped)
+    return Joined(escaped) if has_slots(escaped) else text_of(escaped)
 
 
 def _is_drawing_with_text(item: Kept) -> bool:

@@ -11,7 +11,7 @@ import regex
 from markdown_it.token import Token
 
 from dragoman.formats import html
-from dragoman.formats.document import Document, Joined, has_letters, splice
+from dragoman.formats.document import Document, Joined, has_letters, has_slots, splice
 from dragoman.formats.html import tokens as html_tokens
 from dragoman.formats.html.elements import Kept
 from dragoman.formats.html.text import code_tag
@@ -48,9 +48,7 @@ class Inline:
 
     @property
     def has_slots(self) -> bool:
-        return any(
-            isinstance(each, Tag) and not isinstance(each.markup, str) for each in self.pieces
-        )
+        return has_slots(self.pieces)
 
     def add(self, piece: Piece, spelling: str | None = None) -> None:
         self.pieces.append(piece)

@@ -44,6 +44,7 @@ class ChatStage(Stage):
     """
 
     engine: ChatEngine
+    revises = True
     _markers = ("{{v{}}}",)
 
     def __init__(self, engine: ChatEngine, options: StageOptions, divides: bool = False) -> None:

@@ -161,6 +161,10 @@ class Passage:
     layout: Layout
     sentences: list[Sentence]
 
+    @property
+    def is_finished(self) -> bool:
+        return all(hasattr(sentence, "part") for sentence in self.sentences)
+
     def translation(self) -> Translation:
         return assembly.assemble(self.layout.text, [each.part for each in self.sentences])
 

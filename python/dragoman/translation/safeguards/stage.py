@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -30,6 +30,7 @@ from dragoman.translation.safeguards.glossary import Glossary
 from dragoman.translation.safeguards.layout import Layout
 from dragoman.translation.safeguards.masking import Masked
 from dragoman.translation.safeguards.passage import Passage, Query, Sentence
+from dragoman.translation.safeguards.placement import Placement
 from dragoman.translation.safeguards.retries import Approach, Attempt
 from dragoman.translation.safeguards.review import Reviewer
 from dragoman.translation.safeguards.shapes import parts_no_words
@@ -67,6 +68,8 @@ class Stage(ABC):
     A subclass says how its kind of model is asked, and how it is asked again.
     """
 
+    revises = False
+    """Whether `rounds` may still change a sentence that it has finished."""
     _markers: Sequence[str]
     """Patterns of words that the model copies, such as "X{}". The best comes first."""
 
@@ -129,10 +132,11 @@ class Stage(ABC):
     def rounds(
         self, sentences: Sequence[Sentence], cancellation: Cancellation, retries: int = RETRIES
     ) -> Iterator[None]:
-        """`settle`, with a pause for other work whenever the model has been given retries."""
-        unplaced: list[Sentence] = []
+        """`settle`, with a pause for other work whenever the model has been given some."""
+        unscored: list[tuple[Sentence, list[Placement]]] = []
         for retries_left in range(retries, -1, -1):
             again = []
+            unplaced = []
             for sentence in sentences:
                 if not sentence.first_query:
                     sentence.pass_through()
@@ -148,11 +152,17 @@ class Stage(ABC):
                 else:
                     sentence.finish()
             self.batcher.flush(cancellation)
+            for sentence in unplaced:
+                placements = sentence.placements(self._attention)
+                if any(placement.alignment.questions for placement in placements):
+                    unscored.append((sentence, placements))
+                else:
+                    sentence.finish(placements)
             sentences = again
             if again:
                 yield
-        for start in range(0, len(unplaced), _PLACED_AT_ONCE):
-            self._place(unplaced[start : start + _PLACED_AT_ONCE], cancellation)
+        for start in range(0, len(unscored), _PLACED_AT_ONCE):
+            yield from self._place(unscored[start : start + _PLACED_AT_ONCE], cancellation)
 
     def live(self, sentence: Sentence) -> Iterator[str]:
         """A submitted sentence's text as it is decoded, as far as no safeguard will change it."""
@@ -335,9 +345,11 @@ class Stage(ABC):
         """How an output, which was repaired to `text`, aligns to its source, if the model says."""
         return None
 
-    def _place(self, sentences: Sequence[Sentence], cancellation: Cancellation) -> None:
-        """Finishes sentences that have tags, with their scoring in shared jobs."""
-        placements = [sentence.placements(self._attention) for sentence in sentences]
+    def _place(
+        self, unscored: Sequence[tuple[Sentence, list[Placement]]], cancellation: Cancellation
+    ) -> Iterator[None]:
+        """Finishes sentences whose tags need scores, which come from shared jobs."""
+        sentences, placements = zip(*unscored, strict=True)
         room = self.engine.model.info["context_size"] - 4
         asking = [
             alignment
@@ -345,7 +357,7 @@ class Stage(ABC):
             if alignment.questions and len(self.engine.target_ids(alignment.output)) < room
         ]
         pairs = [(question, each.output) for each in asking for question in each.questions]
-        logprobs = self._score(pairs, cancellation)
+        logprobs = yield from self._score(pairs, cancellation)
         if len(logprobs) < len(set(pairs)):  # Cancelled, so the tags' places would be guesses.
             asking = []
             for sentence in sentences:
@@ -358,7 +370,7 @@ class Stage(ABC):
 
     def _score(
         self, pairs: Sequence[tuple[str, str]], cancellation: Cancellation
-    ) -> dict[tuple[str, str], Sequence[float]]:
+    ) -> Generator[None, None, dict[tuple[str, str], Sequence[float]]]:
         """The log-probabilities of each output given its source, until the call is cancelled."""
         distinct = list(dict.fromkeys(pairs))
         logprobs = {}
@@ -367,7 +379,9 @@ class Stage(ABC):
                 break
             some = distinct[start : start + _SCORED_AT_ONCE]
             sources, outputs = zip(*some, strict=True)
-            for pair, score in zip(some, self.engine.score(sources, outputs), strict=True):
+            scores = self.engine.start_scoring(sources, outputs)
+            yield
+            for pair, score in zip(some, scores, strict=True):
                 logprobs[pair] = score.logprobs
         return logprobs
 
