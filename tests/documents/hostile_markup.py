@@ -20,7 +20,9 @@ def write_hostile_text(translator, script, monkeypatch):
     finish = family.finish
     script(lambda sentence: sentence)
     monkeypatch.setattr(family, "finish", lambda *given: _hostile(finish(*given)))
-    monkeypatch.setattr(Engine, "score", _random_scores)  # So tags land anywhere, and quickly.
+    monkeypatch.setattr(
+        Engine, "start_scoring", _random_scores
+    )  # So tags land anywhere, and quickly.
 
 
 def _random_scores(engine, sources, targets):

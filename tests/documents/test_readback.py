@@ -106,7 +106,7 @@ def test_placing_tags_can_be_cancelled(t5_small, script, monkeypatch):
         return [Score(0.0)] * len(sources)
 
     script(lambda sentence: sentence.replace("big dog", "Hund"))
-    monkeypatch.setattr(Engine, "score", score)
+    monkeypatch.setattr(Engine, "start_scoring", score)
     page = "".join(f"A <b>big</b> dog <i>{n} big</i> dog<img> runs. " for n in range(300))
     (result,) = t5_small._task({"format": "html"}).translate([page], cancellation)
     assert (result.text, result.finish_reason) == ("", "cancelled")

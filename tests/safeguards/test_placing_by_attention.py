@@ -24,13 +24,13 @@ LINKS = [
 def scored(monkeypatch):
     """The sources that the model was asked to score against."""
     sources = []
-    score = Engine.score
+    score = Engine.start_scoring
 
     def record(self, questions, targets):
         sources.extend(questions)
         return score(self, questions, targets)
 
-    monkeypatch.setattr(Engine, "score", record)
+    monkeypatch.setattr(Engine, "start_scoring", record)
     return sources
 
 
