@@ -7,12 +7,14 @@ import zlib
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass
 from io import BytesIO
+from itertools import islice
 from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
 
 from dragoman.errors import InputError
 from dragoman.formats import packing, xml
-from dragoman.formats.document import Document, Format
+from dragoman.formats.document import Document, Format, Slot
 from dragoman.text.reading import LARGEST_DOCUMENT, decode
 
 MAX_UNPACKED = 512 << 20
@@ -23,6 +25,16 @@ _ENCRYPTED = 1  # A bit of a member's flags.
 _ELEMENT_NAME = re.compile(r"<(?:\w+:)?([\w.-]+)")
 _CHUNK = 1 << 20
 _DAMAGE = (BadZipFile, EOFError, NotImplementedError, OverflowError, ValueError, zlib.error)
+_PARTS_IN_VIEW = 16  # Slots are filled nearly in order, so later parts are seldom ready first.
+
+
+@dataclass(slots=True)
+class _Part:
+    """A part that is replaced."""
+
+    source: str
+    content: object
+    written: packing.Member | None = None
 
 
 class Archive:
@@ -40,16 +52,18 @@ class Archive:
             )
         if data.count(packing.DIRECTORY_ENTRY) > MAX_MEMBERS:
             raise InputError(f"it holds more than {MAX_MEMBERS:,} files; divide it")
-        try:
+        with _reporting_damage():
             self._zip = ZipFile(BytesIO(data))
             self._members = {_name_of(member): member for member in self._zip.infolist()}
-            self._check_members()
-        except InputError:
-            raise
-        except _DAMAGE as error:
-            raise InputError(f"it is not a ZIP archive, or it is damaged: {error}") from None
+        self._check_directory()
         self.names = sorted(self._members, key=_with_numbers_in_order)
-        self._replaced: dict[str, tuple[str, object]] = {}
+        self.shares_slots = False
+        """Whether a part may show a passage that was read in another."""
+        self._unchecked = dict(self._members)
+        self._replaced: dict[str, _Part] = {}
+        self._unwritten: dict[str, list[Slot]] = {}
+        """The slots that each part is waiting for."""
+        self._first_slot = 0
 
     def __contains__(self, name: str) -> bool:
         return name in self._members
@@ -61,11 +75,13 @@ class Archive:
             raise InputError(f"it lacks the part {name}, so it is damaged or of another format")
         self.document.part = name
         self.document.heading = ""
+        self._first_slot = len(self.document.slots)
         try:
             member = self._members[name]
             if member.file_size > LARGEST_DOCUMENT:
                 raise InputError(f"it unpacks to more than {LARGEST_DOCUMENT >> 20} MB; divide it")
             data = b"".join(self._chunks(member))
+            self._unchecked.pop(name, None)
             yield decode(data, xml.declared_encoding(data))
         except InputError as error:
             raise InputError(f"{name}: {error}") from None
@@ -76,20 +92,35 @@ class Archive:
         with self.reading(name) as source:
             return xml.parse(source, self.document, prefixes)
 
-    def edit(
-        self,
-        name: str,
-        prefixes: Mapping[str, str],
-        find_edits: Callable[[xml.Element], Iterable[xml.Edit]],
-    ) -> None:
-        """Applies to an XML part the edits that are found from its root."""
+    def edit(self, name: str, find_edits: Callable[[str], Iterable[xml.Edit]]) -> None:
+        """Applies to an XML part the edits that are found in its text."""
         with self.reading(name) as source:
-            if edits := list(find_edits(xml.parse(source, self.document, prefixes))):
+            if edits := list(find_edits(source)):
                 self.replace(name, source, xml.edited(source, edits))
 
     def replace(self, name: str, source: str, content: object) -> None:
         """The `str()` of `content` will be the part whose text is `source`."""
-        self._replaced[name] = source, content
+        self._replaced[name] = _Part(source, content)
+        self._unwritten[name] = self.document.slots[self._first_slot :]
+
+    def check_unread(self) -> None:
+        """Checks the CRC of the other members now, while the model has work and little is lost."""
+        for member in self._unchecked.values():
+            for _ in self._chunks(member):
+                self.document.check_cancelled()
+
+    def write_ahead(self) -> bool:
+        """Writes a part whose slots have their final text, and says whether there was one."""
+        if self.shares_slots:
+            return False
+        for name, slots in islice(self._unwritten.items(), _PARTS_IN_VIEW):
+            while slots and slots[-1].is_settled:
+                slots.pop()
+            if not slots:
+                del self._unwritten[name]
+                self._replaced[name].written = self._written(name)
+                return True
+        return False
 
     def __bytes__(self) -> bytes:
         return packing.pack(map(self._written, self._members), self._zip.comment)
@@ -97,18 +128,20 @@ class Archive:
     def checksums(self) -> list[tuple[str, int]]:
         """The CRC of each part as it is now, by its name."""
         found = {name: member.CRC for name, member in self._members.items()}
-        for name, (_, content) in self._replaced.items():
-            found[name] = zlib.crc32(str(content).encode())
+        for name, part in self._replaced.items():
+            found[name] = zlib.crc32(str(part.content).encode())
         return sorted(found.items())
 
     def _written(self, name: str) -> packing.Member:
         member = self._members[name]
         if name not in self._replaced:
             return packing.copied(name, member, self._data)
-        source, content = self._replaced[name]
-        text = str(content)
+        part = self._replaced[name]
+        if part.written:
+            return part.written
+        text = str(part.content)
         # Some books hold pages that were never XML.
-        if (damage := self._damage(source, text)) and xml.is_well_formed(source):
+        if (damage := self._damage(part.source, text)) and xml.is_well_formed(part.source):
             raise InputError(f"{name}: its translation {damage}, so nothing was written")
         return packing.replaced(name, member, text.encode())
 
@@ -125,8 +158,7 @@ class Archive:
                 return f"has {after[name]} <{name}> elements where the source has {before[name]}"
         return ""
 
-    def _check_members(self) -> None:
-        """Finds now what would otherwise fail after the translating."""
+    def _check_directory(self) -> None:
         members = self._zip.infolist()
         if sum(member.file_size for member in members) > MAX_UNPACKED:
             raise InputError(f"it unpacks to more than {MAX_UNPACKED >> 20} MB; divide it")
@@ -139,12 +171,10 @@ class Archive:
                 raise InputError(
                     f"{member.filename} is compressed with another method than Deflate"
                 )
-            for _ in self._chunks(member):  # Checks its CRC.
-                self.document.check_cancelled()
 
     def _chunks(self, member: ZipInfo) -> Iterator[bytes]:
         """Read in chunks, a member never unpacks past the size that it states."""
-        with self._zip.open(member) as file:
+        with _reporting_damage(), self._zip.open(member) as file:
             while chunk := file.read(_CHUNK):
                 yield chunk
 
@@ -157,9 +187,19 @@ def archive_format(
     def read_archive(source: str, document: Document) -> Archive:
         archive = Archive(document.data or b"", document, structure)
         read(archive)
+        archive.check_unread()
+        document.write_ahead = archive.write_ahead
         return archive
 
     return Format(read_archive, marks_review=marks_review)
+
+
+@contextmanager
+def _reporting_damage() -> Iterator[None]:
+    try:
+        yield
+    except _DAMAGE as error:
+        raise InputError(f"it is not a ZIP archive, or it is damaged: {error}") from None
 
 
 def _name_of(member: ZipInfo) -> str:

@@ -87,7 +87,16 @@ class Slot:
     """Whether a person is to read it even if it has no warnings."""
     is_marked: bool | None = None
     """Whether an office file highlights it for review. None where it cannot."""
+    length: int = field(init=False)
+    """The characters of the source, without its tags."""
+    holds_slots: bool = field(init=False)
+    """Whether its tags may have translated text of their own, as an image has a label."""
     _write: Writer | None = None
+    _written: str | None = None
+
+    def __post_init__(self) -> None:
+        self.length = sum([len(piece) for piece in self.source if isinstance(piece, str)])
+        self.holds_slots = has_slots(self.source)
 
     @property
     def needs_review(self) -> bool:
@@ -98,23 +107,16 @@ class Slot:
         """Whether it has a translation, and so has no need of the model."""
         return self.translation is not None or self.kept is not None
 
-    @property
-    def length(self) -> int:
-        """The characters of the source, without its tags."""
-        return sum(len(piece) for piece in self.source if isinstance(piece, str))
-
-    @property
-    def holds_slots(self) -> bool:
-        """Whether its tags may have translated text of their own, as an image has a label."""
-        return has_slots(self.source)
-
     def fill(self, pieces: Iterable[Piece]) -> bool:
         """Takes a translation, unless no way to write it keeps the structure of the source."""
         translation = as_written(pieces)
+        self._written = None
         if translation != as_written(self.source):
             self._write = self.syntax.writer_for(self.source, translation)
             if self._write is None:
                 return False
+            if not self.holds_slots:  # Now, since the model idles while the file is written.
+                self._written = self._write(translation)
         self.translation = translation
         self.caution = self.caution or self.syntax.caution_for(translation)
         return True
@@ -122,6 +124,8 @@ class Slot:
     def __str__(self) -> str:
         if self.kept is not None:
             return self.kept
+        if self._written is not None:
+            return self._written
         if self._write is not None and self.translation is not None:
             return self._write(self.translation)
         if self.original is not None:
@@ -185,6 +189,8 @@ class Document:
     """Where in an archive the passages are that are now being read."""
     on_slot: Callable[[Slot], None] | None = None
     """Is given each slot as it is made. All earlier ones then have their final context."""
+    write_ahead: Callable[[], bool] = lambda: False
+    """Does a piece of the work of `output` that no open slot bears on. False if there is none."""
     _line_starts: list[int] = field(default_factory=list)
     _parts: int = 0
     _characters: int = 0

@@ -49,7 +49,7 @@ def _read(archive: Archive) -> None:
     for package in dict.fromkeys(packages):
         if package == packages[0] or package.endswith(".opf"):
             media_types |= _manifest(archive, package)
-            archive.edit(package, _PREFIXES, partial(_package_edits, archive.document))
+            archive.edit(package, partial(_package_edits, archive.document))
     encrypted = _encrypted(archive)
     for name, media_type in media_types.items():
         if media_type in _PAGES and name in encrypted:
@@ -57,7 +57,7 @@ def _read(archive: Archive) -> None:
         if media_type in _PAGES:
             _read_page(archive, name)
         elif media_type == _NCX:
-            archive.edit(name, _PREFIXES, partial(_contents_edits, archive.document))
+            archive.edit(name, partial(_contents_edits, archive.document))
 
 
 def _manifest(archive: Archive, package: str) -> dict[str, str]:
@@ -86,7 +86,8 @@ def _read_page(archive: Archive, name: str) -> None:
         archive.replace(name, source, _Xhtml(page))
 
 
-def _package_edits(document: Document, package: xml.Element) -> Iterator[xml.Edit]:
+def _package_edits(document: Document, source: str) -> Iterator[xml.Edit]:
+    package = xml.parse(source, document, _PREFIXES)
     yield from _language_edits(document, package)
     for element in package.descendants("dc:title", "dc:description"):
         yield from _language_edits(document, element)
@@ -106,7 +107,8 @@ def _package_edits(document: Document, package: xml.Element) -> Iterator[xml.Edi
             yield spine.setting("page-progression-direction", direction)
 
 
-def _contents_edits(document: Document, ncx: xml.Element) -> Iterator[xml.Edit]:
+def _contents_edits(document: Document, source: str) -> Iterator[xml.Edit]:
+    ncx = xml.parse(source, document, _PREFIXES)
     yield from _language_edits(document, ncx)
     for label in ncx.descendants("docTitle", "navLabel", "pageTarget"):  # The last has no words.
         yield from _language_edits(document, label)

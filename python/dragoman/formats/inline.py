@@ -6,6 +6,7 @@ that no message syntax uses. So it can be copied into the branches of a choice, 
 
 from __future__ import annotations
 
+import re
 import string
 from collections.abc import Callable, Iterator
 
@@ -22,8 +23,10 @@ _STAND_IN = regex.compile(
     rf"⟦(?P<role>{'|'.join(role.name for role in Role)})(?P<sample>[0-9]{{1,3}})?"
     rf"·(?P<name>{_FIELD})·(?P<markup>{_FIELD})⟧"
 )
-_TO_ENCODE = regex.compile("[^A-Za-z0-9]")
-_TO_DECODE = regex.compile("‹([0-9a-f]+)›|[^A-Za-z0-9]")
+_TO_WIDE = str.maketrans(_SIGNS)
+_TO_ASCII = str.maketrans(_ASCII)
+_UNPRINTABLE = re.compile("[^ -~]")  # In ASCII.
+_CODE_POINT = re.compile("‹([0-9a-f]+)›")
 
 
 def stand_in(role: Role, markup: str, name: str = "", sample: int | None = None) -> str:
@@ -53,8 +56,8 @@ def write(message: str, escape: Callable[[str], str]) -> str:
 
 
 def _encode(text: str) -> str:
-    return _TO_ENCODE.sub(lambda sign: _SIGNS.get(sign[0]) or f"‹{ord(sign[0]):x}›", text)
+    return _UNPRINTABLE.sub(lambda sign: f"‹{ord(sign[0]):x}›", text).translate(_TO_WIDE)
 
 
 def _decode(text: str) -> str:
-    return _TO_DECODE.sub(lambda sign: chr(int(sign[1], 16)) if sign[1] else _ASCII[sign[0]], text)
+    return _CODE_POINT.sub(lambda code: chr(int(code[1], 16)), text.translate(_TO_ASCII))

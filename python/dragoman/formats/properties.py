@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from functools import partial
 
@@ -33,7 +34,8 @@ _LINE = regex.compile(
 _ESCAPE = regex.compile(rf"{_CONTINUATION}|\\(?:u(?P<code>[0-9A-Fa-f]{{4}})|(?P<sign>.?))")
 _CONTROLS = {"t": "\t", "n": "\n", "r": "\r", "f": "\f"}
 _ESCAPES = {control: f"\\{letter}" for letter, control in _CONTROLS.items()}
-_SIGN = regex.compile(r"\A[ =:]|\\")
+_NO_PRINTABLE_ASCII = re.compile("[^ -~]")
+_SIGN = re.compile(r"\A[ =:]|\\")
 _CONSTANTS = ("true", "false")
 
 
@@ -84,9 +86,10 @@ def _unescape(spelt: str, line: int) -> str:
 
 
 def _spell(text: str, *, only_ascii: bool) -> str:
-    def escape(character: str) -> str:
+    def escape(match: re.Match[str]) -> str:
+        character = match[0]
         if character.isprintable() and (character.isascii() or not only_ascii):
             return character
         return _ESCAPES.get(character) or "".join(utf16_escapes(character))
 
-    return "".join(map(escape, _SIGN.sub(r"\\\g<0>", text)))
+    return _NO_PRINTABLE_ASCII.sub(escape, _SIGN.sub(r"\\\g<0>", text))

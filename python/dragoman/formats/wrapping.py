@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import unicodedata
 from bisect import bisect_left, bisect_right
-from functools import partial
+from functools import lru_cache, partial
 from itertools import accumulate
 
 import regex
@@ -26,6 +26,8 @@ def wrap(text: str, visible: str, line_count: int, width: int | None) -> list[st
 
     `visible` is the text with `HIDDEN` for each character of a tag.
     """
+    if line_count == 1 and width is None:
+        return [text.strip(" ")]
     places = [place.start() for place in _PLACE_TO_WRAP.finditer(visible)]
     widths = list(accumulate(map(_takes_room, visible), initial=0))
     earliest = _earliest_ends(visible, places, widths, width)
@@ -71,5 +73,6 @@ def _earliest_ends(
     return ends
 
 
+@lru_cache(maxsize=4096)
 def _takes_room(character: str) -> bool:
     return character != HIDDEN and unicodedata.category(character) not in ("Mn", "Cf")

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import json
+import re
+from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
+from json.encoder import encode_basestring as _quoted
 from typing import Any
-
-import regex
 
 from dragoman.errors import InputError
 from dragoman.formats import plurals
-from dragoman.formats.document import Document, Format
+from dragoman.formats.document import Document, Format, Joined, Message
 from dragoman.formats.entries import (
     Spelt,
     add_form,
@@ -28,9 +29,9 @@ Json = dict[str, Any]
 
 MAX_DEPTH = 30
 
-_STRING = regex.compile(r'("(?:[^"\\]|\\.)*+")(\s*:)?')
-_INDENT = regex.compile(r'[\r\n]([ \t]+)"')
-_EMPTY_OBJECT = regex.compile(r"^( *)(.* : )\{\}(,?)$", regex.MULTILINE)
+_STRING = re.compile(r'("[^"\\]*(?:\\.[^"\\]*)*")(\s*:)?')
+_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
+_INDENT = re.compile(r'[\r\n]([ \t]+)"')
 _KINDS: dict[type, str] = {dict: "an object", list: "a list", str: "a string"}
 _CHINESE = {"zh": "zh-Hans", "zh-CN": "zh-Hans", "zh-TW": "zh-Hant"}
 # A substitution calls its number %arg. While it is translated, it has a spelling that is known.
@@ -38,27 +39,56 @@ _ARGUMENT = "%arg"
 _ARGUMENT_AS_PRINTF = "%99$lld"
 
 
-@dataclass(frozen=True, slots=True)
-class _Catalogue:
-    """Writes the file as Xcode does, so that only the new lines differ."""
+class _Writer:
+    """Lays the file out as Xcode does, so that only the new lines differ."""
 
-    root: Json
-    source: str
+    def __init__(self, source: str) -> None:
+        indent = _INDENT.search(source)
+        self._indent = indent[1] if indent else ""
+        self._line_end = newline_of(source) if indent else ""
+        self._is_by_xcode = '"strings" : ' in source
+        self._colon = " : " if self._is_by_xcode else ": "
+        self._after = source[len(source.rstrip()) :]
+        self._parts = Joined()
+        self._text: list[str] = []
 
-    def __str__(self) -> str:
-        indent = _INDENT.search(self.source)
-        is_by_xcode = '"strings" : ' in self.source
-        text = json.dumps(
-            self.root,
-            ensure_ascii=False,
-            indent=indent[1] if indent else None,
-            separators=(",", " : " if is_by_xcode else ": "),
-            default=str,
-        )
-        if is_by_xcode and indent:
-            text = _EMPTY_OBJECT.sub(r"\1\2{\n\n\1}\3", text)
-        after = self.source[len(self.source.rstrip()) :]
-        return text.replace("\n", newline_of(self.source)) + after
+    def write(self, root: Json) -> Joined:
+        self._value(root, self._line_end)
+        return Joined([*self._parts, "".join(self._text), self._after])
+
+    def _value(self, value: object, line_start: str) -> None:
+        if isinstance(value, str):
+            self._text.append(_quoted(value))
+        elif value and isinstance(value, dict):
+            self._members(value, line_start)
+        elif value and isinstance(value, list):
+            self._items(value, line_start)
+        elif isinstance(value, Message | Spelt | ReviewMark):
+            self._parts += "".join(self._text), Spelt(value, _quoted)
+            self._text = []
+        else:
+            self._text.append(json.dumps(value))
+
+    def _members(self, members: Json, line_start: str) -> None:
+        inner = line_start + self._indent
+        before = "{"
+        for key, value in members.items():
+            self._text.append(f"{before}{inner}{_quoted(key)}{self._colon}")
+            if self._is_by_xcode and value == {}:
+                self._text.append(f"{{{self._line_end}{inner}}}")
+            else:
+                self._value(value, inner)
+            before = ","
+        self._text.append(f"{line_start}}}")
+
+    def _items(self, items: list[object], line_start: str) -> None:
+        inner = line_start + self._indent
+        before = "["
+        for item in items:
+            self._text.append(before + inner)
+            self._value(item, inner)
+            before = ","
+        self._text.append(f"{line_start}]")
 
 
 def read(source: str, document: Document) -> object:
@@ -75,7 +105,8 @@ def read(source: str, document: Document) -> object:
     source_language = _field(root, "sourceLanguage", str)
     check_source_language(document, source_language)
     language = _CHINESE.get(document.language or "", document.language or "und")
-    lines = _lines_of_keys(document)
+    _check_characters(document)
+    lines = _Lines(document)
     strings = _field(root, "strings", dict)
     for key in strings:
         document.check_cancelled()
@@ -92,7 +123,7 @@ def read(source: str, document: Document) -> object:
         translation = _Filler(document).fill(original, existing, Entry(lines[key], key, comment))
         string["localizations"] = _with(localizations, language, translation)
         strings[key] = dict(sorted(string.items())) if not localizations else string
-    return _Catalogue(root, source)
+    return _Writer(source).write(root)
 
 
 XCSTRINGS = Format(read, marks_review=True, is_bilingual=True, holds_all_languages=True)
@@ -217,30 +248,40 @@ def _field(members: Json, key: str, kind: type) -> Any:
     return value
 
 
-def _check_depth(value: object, depth: int = 0) -> None:
-    if depth > MAX_DEPTH:
+def _check_depth(root: Json) -> None:
+    level: list[object] = [root]
+    for _ in range(MAX_DEPTH + 1):
+        in_objects = [inner for each in level if isinstance(each, dict) for inner in each.values()]
+        level = in_objects + [inner for each in level if isinstance(each, list) for inner in each]
+    if level:
         raise InputError("the JSON is nested too deeply")
-    if isinstance(value, dict | list):
-        for inner in value.values() if isinstance(value, dict) else value:
-            _check_depth(inner, depth + 1)
 
 
 def _without_repeats(pairs: list[tuple[str, object]]) -> Json:
-    members: Json = {}
-    for key, value in pairs:
-        if key in members:
-            raise InputError(f"it has the key {key[:80]!r} twice, as after a faulty merge")
-        members[key] = value
+    members = dict(pairs)
+    if len(members) < len(pairs):
+        ((key, _),) = Counter(key for key, _ in pairs).most_common(1)
+        raise InputError(f"it has the key {key[:80]!r} twice, as after a faulty merge")
     return members
 
 
-def _lines_of_keys(document: Document) -> dict[str, int]:
-    """The first line that has each key."""
-    lines: dict[str, int] = {}
-    for string in _STRING.finditer(document.source):
-        text = json.loads(string[1]) if "\\" in string[1] else string[1][1:-1]
-        if "\\u" in string[1]:
-            whole_characters(text, document.line_at(string.start()))
-        if string[2] and text not in lines:
-            lines[text] = document.line_at(string.start())
-    return lines
+def _check_characters(document: Document) -> None:
+    if _SURROGATE.search(document.source):
+        for string in _STRING.finditer(document.source):
+            whole_characters(json.loads(string[1]), document.line_at(string.start()))
+
+
+class _Lines(dict[str, int]):
+    """The first line that has each key. The source is read only as far as it is asked for."""
+
+    def __init__(self, document: Document) -> None:
+        self._document = document
+        self._keys = (each for each in _STRING.finditer(document.source) if each[2])
+
+    def __missing__(self, wanted: str) -> int:
+        while wanted not in self:
+            spelt = next(self._keys)
+            key = json.loads(spelt[1]) if "\\" in spelt[1] else spelt[1][1:-1]
+            if key not in self:
+                self[key] = self._document.line_at(spelt.start())
+        return self[wanted]

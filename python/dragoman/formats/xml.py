@@ -6,7 +6,7 @@ No DTD is read, and a file that declares entities is refused, so none is fetched
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import NoReturn, TypeAlias
 from xml.parsers import expat
@@ -17,8 +17,11 @@ from dragoman.formats.document import Document, Joined, splice
 Edit: TypeAlias = tuple[int, int, object]
 """A range of the source, and the string or slot that takes its place."""
 
+Handlers: TypeAlias = Mapping[str, Callable[["Element"], None]]
+
 COMMENT = "#comment"
 INSTRUCTION = "#instruction"
+ROOT = "#root"
 MAX_DEPTH = 200
 
 _XML_NAMESPACE = "http://www.w3.org/XML/1998/namespace"
@@ -30,6 +33,7 @@ _ATTRIBUTE_ESCAPES = _ESCAPES | str.maketrans(
     {'"': "&quot;", "'": "&apos;", "\n": "&#10;", "\t": "&#9;"}
 )
 _FORBIDDEN = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+_TO_ESCAPE = re.compile(f"[&<>\r{_FORBIDDEN.pattern[1:]}")
 _ELEMENTS_BETWEEN_CHECKS = 4096
 
 
@@ -103,6 +107,8 @@ class Element:
     @property
     def text(self) -> str:
         """All the text inside, without that of comments and instructions among the children."""
+        if len(self.children) == 1 and isinstance(self.children[0], str):
+            return self.children[0]
         return "".join(
             child if isinstance(child, str) else child.text
             for child in self.children
@@ -181,6 +187,14 @@ def parse(source: str, document: Document, prefixes: Mapping[str, str] | None = 
     return _Builder(source, document, prefixes).build()
 
 
+def visit(source: str, document: Document, prefixes: Mapping[str, str], handlers: Handlers) -> None:
+    """As `parse`, but builds only the elements that have handlers, with all that they hold.
+
+    Each goes to its handler as soon as it ends. That of `ROOT` gets the root's start tag first.
+    """
+    _Visitor(source, document, prefixes, handlers).run()
+
+
 def parse_content(written: str) -> list[Element | str]:
     """What stands between two tags, for reading a passage back. Names are as they are spelt."""
     return parse(f"<_>{written}</_>", Document()).children
@@ -204,7 +218,7 @@ def edited(source: str, edits: Iterable[Edit]) -> Joined:
 
 
 def escape(text: str) -> str:
-    return without_forbidden(text).translate(_ESCAPES)
+    return without_forbidden(text).translate(_ESCAPES) if _TO_ESCAPE.search(text) else text
 
 
 def escape_attribute(text: str) -> str:
@@ -249,13 +263,15 @@ class _Builder:
         self._parser = expat.ParserCreate("utf-8", None if prefixes is None else " ")
 
     def build(self) -> Element:
+        self.run()
+        return next(each for each in self._open[0].elements() if not each.name.startswith("#"))
+
+    def run(self) -> None:
         parser = self._parser
         parser.buffer_text = True
         parser.buffer_size = max(len(self._data), 1)  # So that no text comes in several parts.
         parser.specified_attributes = True
-        parser.StartElementHandler = self._start
-        parser.EndElementHandler = self._end
-        parser.CharacterDataHandler = self._text
+        self._listen()
         parser.CommentHandler = lambda text: self._aside(COMMENT, text, "-->")
         parser.ProcessingInstructionHandler = lambda _, text: self._aside(INSTRUCTION, text, "?>")
         parser.EntityDeclHandler = self._refuse_entity
@@ -267,7 +283,11 @@ class _Builder:
             raise InputError(f"line {error.lineno} is not well-formed XML: {cause}") from None
         finally:
             del self._parser  # Its handlers refer to this object, which would keep the tree alive.
-        return next(each for each in self._open[0].elements() if not each.name.startswith("#"))
+
+    def _listen(self) -> None:
+        self._parser.StartElementHandler = self._start
+        self._parser.EndElementHandler = self._end
+        self._parser.CharacterDataHandler = self._text
 
     def _offset(self) -> int:
         """Where the event is, in characters. Expat counts bytes."""
@@ -283,12 +303,15 @@ class _Builder:
         element = Element(names[name], [], self._source, self._offset(), 0, attributes, names)
         self._open[-1].children.append(element)
         self._open.append(element)
+        self._count += 1
+        if len(self._open) > MAX_DEPTH or self._count % _ELEMENTS_BETWEEN_CHECKS == 0:
+            self._check()
+
+    def _check(self) -> None:
         if len(self._open) > MAX_DEPTH:
             self._refuse(f"has elements nested more than {MAX_DEPTH} deep")
-        self._count += 1
-        if self._count % _ELEMENTS_BETWEEN_CHECKS == 0:
-            self._document.check_cancelled()
-            self._document.check_size(self._count)
+        self._document.check_cancelled()
+        self._document.check_size(self._count)
 
     def _end(self, name: str) -> None:
         self._open.pop().inner_end = self._offset()
@@ -311,3 +334,50 @@ class _Builder:
 
     def _refuse(self, cause: str) -> NoReturn:
         raise InputError(f"line {self._parser.CurrentLineNumber} {cause}")
+
+
+class _Visitor(_Builder):
+    """Passes over all that is outside the elements which have handlers."""
+
+    def __init__(
+        self, source: str, document: Document, prefixes: Mapping[str, str], handlers: Handlers
+    ) -> None:
+        super().__init__(source, document, prefixes)
+        self._handlers = handlers
+        self._outside = self._open[0]  # Stands for each open element that is not built.
+
+    def _listen(self) -> None:
+        self._parser.StartElementHandler = self._start_root
+
+    def _start_root(self, name: str, attributes: dict[str, str]) -> None:
+        if ROOT in self._handlers:
+            root = Element(ROOT, [], self._source, self._offset(), 0, attributes, self._names)
+            self._handlers[ROOT](root)
+        self._pass_over()
+        self._start_outside(name, attributes)
+
+    def _pass_over(self) -> None:
+        self._parser.StartElementHandler = self._start_outside
+        self._parser.EndElementHandler = self._end_outside
+        self._parser.CharacterDataHandler = None
+
+    def _start_outside(self, name: str, attributes: dict[str, str]) -> None:
+        if self._names[name] in self._handlers:
+            super()._listen()
+            self._start(name, attributes)
+            return
+        self._open.append(self._outside)
+        self._count += 1
+        if len(self._open) > MAX_DEPTH or self._count % _ELEMENTS_BETWEEN_CHECKS == 0:
+            self._check()
+
+    def _end_outside(self, name: str) -> None:
+        self._open.pop()
+
+    def _end(self, name: str) -> None:
+        element = self._open.pop()
+        element.inner_end = self._offset()
+        if self._open[-1] is self._outside:
+            self._outside.children.clear()
+            self._pass_over()
+            self._handlers[element.name](element)

@@ -75,6 +75,7 @@ class _OdtReader(PartReader):
         self._is_line_start = True
         self._follows_space = True
         self.handlers |= {
+            xml.ROOT: self._root,
             "text:p": self._paragraph,
             "text:h": self._paragraph,
             "text:tracked-changes": self.skip,
@@ -91,12 +92,11 @@ class _OdtReader(PartReader):
             self.handlers |= {f"style:{kind}-properties": self._turn for kind in kinds}
             self.handlers["style:default-style"] = self._turn_default
 
-    def read(self, root: Element) -> list[xml.Edit]:
+    def _root(self, root: Element) -> None:
         for spelt, namespace in re.findall(
             r"""xmlns:([^\s=]+)\s*=\s*["']([^"']*)""", root.start_tag
         ):
             self._prefixes[_PREFIXES.get(namespace, "")] = spelt
-        return super().read(root)
 
     def _automatic_styles(self, styles: Element) -> None:
         """Many of them differ only in the editing session that made them."""
@@ -263,7 +263,7 @@ def _read(archive: Archive) -> None:
     charts = [f"{path}content.xml" for path, kind in media_types.items() if kind.endswith(".chart")]
     optional = [name for name in ("styles.xml", "meta.xml", *charts) if name in archive]
     for name in ("content.xml", *optional):
-        archive.edit(name, _PREFIXES, lambda root: _OdtReader(archive.document).read(root))
+        archive.edit(name, lambda source: _OdtReader(archive.document).read(source, _PREFIXES))
 
 
 ODT = archive_format(_read, _STRUCTURE, marks_review=True)

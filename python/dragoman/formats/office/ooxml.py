@@ -80,7 +80,7 @@ class Package:
         """Edits each part of these kinds with a reader of its own."""
         document = self.archive.document
         for name in self.names(*kinds):
-            self.archive.edit(name, PREFIXES, lambda root: reader(document).read(root))
+            self.archive.edit(name, lambda source: reader(document).read(source, PREFIXES))
 
 
 def feature_of(element: Element) -> Feature:

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 
+from dragoman.formats import xml
 from dragoman.formats.archive import Archive, archive_format
 from dragoman.formats.document import Document
 from dragoman.formats.office.drawing import DRAWING_PARTS, DrawingReader
-from dragoman.formats.office.ooxml import PREFIXES, STRUCTURE, Package
+from dragoman.formats.office.ooxml import STRUCTURE, Package
 from dragoman.formats.xml import Element
 
 _MASTERS = ("slideMaster", "slideLayout", "notesMaster", "handoutMaster")
@@ -30,6 +32,9 @@ class _MasterReader(DrawingReader):
         self.can_highlight = True
         self.handlers["p:sp"] = self._shape
 
+    def read(self, source: str, prefixes: Mapping[str, str]) -> list[xml.Edit]:
+        return super().read(source, prefixes) if self.is_turned or _may_show_text(source) else []
+
     def _shape(self, shape: Element) -> None:
         placeholder = shape.find("p:nvSpPr", "p:nvPr", "p:ph")
         if placeholder is None or placeholder.get("type") in ("ftr", "hdr"):
@@ -48,11 +53,7 @@ def _read(archive: Archive) -> None:
     package = Package(archive, "PPTX", "presentationml|ms-powerpoint")
     package.read(_SlideReader, "slide", "notesSlide", "comments", "main")
     package.read(DrawingReader, *DRAWING_PARTS)
-    for name in package.names(*_MASTERS):
-        with archive.reading(name) as source:
-            reader = _MasterReader(archive.document)
-        if reader.is_turned or _may_show_text(source):
-            archive.edit(name, PREFIXES, reader.read)
+    package.read(_MasterReader, *_MASTERS)
 
 
 PPTX = archive_format(_read, STRUCTURE, marks_review=True)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Literal
 
 from dragoman.formats import xml
@@ -41,8 +41,8 @@ class PartReader:
         self._part = document.part
         self._paragraphs = 0
 
-    def read(self, root: Element) -> list[xml.Edit]:
-        self.visit(root)
+    def read(self, source: str, prefixes: Mapping[str, str]) -> list[xml.Edit]:
+        xml.visit(source, self.document, prefixes, self.handlers)
         return self.edits
 
     def visit(self, element: Element) -> None:
@@ -98,7 +98,9 @@ class PartReader:
         self._paragraphs += 1
         place = self.place(self._paragraphs)
         first = len(self.edits)
+        first_slot = len(self.document.slots)
         items = list(items)
+        holds_slots = len(self.document.slots) > first_slot
         self.document.check_cancelled()
         text = text_in(items)
         if not has_letters([text]):
@@ -111,6 +113,7 @@ class PartReader:
         self.document.part = place
         slot = self.document.slot(pieces, syntax(write), original)
         self.document.part = self._part
+        slot.holds_slots = holds_slots
         content: object = slot
         if self.can_highlight:
             slot.is_marked = highlights.mark_of(style, styles)

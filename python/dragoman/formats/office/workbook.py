@@ -18,7 +18,11 @@ from dragoman.formats.xml import Element
 # A sheet may have millions of cells with no text of their own. They are scanned, not parsed.
 _CELL = regex.compile(r"<((?:\w+:)?c)(\s[^<>]*?)?(?:/>|>(?:[^<]+|<(?!/?\1[\s/>]))*+</\1\s*>)")
 _ADDRESS = re.compile(r"""\sr\s*=\s*["'](\w+)""")
-_SHARED_STRING = re.compile(r"""\st\s*=\s*["']s["'][^>]*>\s*<(?:\w+:)?v>(\d{1,9})<""")
+_ROWS = re.compile(r"<((?:\w+:)?sheetData)>")
+_SHARED_STRING = re.compile(
+    r"""<(?:\w+:)?c(?=[^<>]*?\st\s*=\s*["']s["'])(\s[^<>]*)>\s*<(?:\w+:)?v>(\d{1,9})<"""
+)
+_TYPES_OF_TEXT = ("inlineStr", "'str'", '"str"')
 _OWN_TEXT = re.compile(r"""["'](?:inlineStr["']|str["'][^>]*>\s*<(?:\w+:)?v[\s>])""")
 _FILTER = re.compile(r"<(?:\w+:)?(?:filter|customFilter)\s[^<>]*/>")
 _FORMULA = re.compile(
@@ -66,7 +70,8 @@ def survey(package: Package) -> Workbook:
     for name in package.names("worksheet"):
         with archive.reading(name) as source:
             _note_formulas(workbook, source)
-            workbook.sheets[name] = _scan_cells(workbook, name, source)
+            _note_shared_strings(workbook, name, source)
+            workbook.sheets[name] = _without_plain_cells(source)
             for match in _FILTER.finditer(workbook.sheets[name]):
                 workbook.sought.add(xml.parse(match[0], archive.document).get("val").lower())
         archive.document.check_cancelled()
@@ -111,19 +116,25 @@ def _sheet_names(package: Package, name: str, root: Element) -> dict[str, str]:
     return {parts.get(sheet.get("r:id"), ""): sheet.get("name") for sheet in sheets}
 
 
-def _scan_cells(workbook: Workbook, name: str, source: str) -> str:
+def _note_shared_strings(workbook: Workbook, name: str, source: str) -> None:
     sheet = workbook.sheet_names.get(name, name)
+    for attributes, index in _SHARED_STRING.findall(source):
+        if int(index) not in workbook.cells:
+            address = _ADDRESS.search(attributes)
+            workbook.cells[int(index)] = f"{sheet}!{address[1]}" if address else sheet
 
-    def scan(cell: regex.Match[str]) -> str:
-        spelt = cell[0]
-        if _OWN_TEXT.search(spelt):
-            return spelt
-        if (shared := _SHARED_STRING.search(spelt)) and int(shared[1]) not in workbook.cells:
-            address = _ADDRESS.search(spelt)
-            workbook.cells[int(shared[1])] = f"{sheet}!{address[1]}" if address else sheet
-        return " " * len(spelt)
 
-    return _CELL.sub(scan, source)
+def _without_plain_cells(source: str) -> str:
+    """With spaces in the place of the cells that hold no text of their own."""
+    start = _ROWS.search(source)
+    end = source.rfind(f"</{start[1]}>") if start else -1
+    if not start or end < start.end() or any(each in source for each in _TYPES_OF_TEXT):
+        return _CELL.sub(_if_it_has_text, source)
+    return source[: start.end()] + " " * (end - start.end()) + source[end:]
+
+
+def _if_it_has_text(cell: regex.Match[str]) -> str:
+    return cell[0] if _OWN_TEXT.search(cell[0]) else " " * len(cell[0])
 
 
 def _note_formulas(workbook: Workbook, source: str) -> None:

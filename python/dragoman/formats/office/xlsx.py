@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 
@@ -13,7 +13,7 @@ from dragoman.formats.document import Document, Joined, Slot, has_letters
 from dragoman.formats.office.drawing import DRAWING_PARTS, DrawingReader
 from dragoman.formats.office.ooxml import PREFIXES, STRUCTURE, Package, feature_of
 from dragoman.formats.office.reader import PartReader
-from dragoman.formats.office.runs import SUBSCRIPT, SUPERSCRIPT, Style, Text
+from dragoman.formats.office.runs import SUBSCRIPT, SUPERSCRIPT, Style, Text, text_in
 from dragoman.formats.office.workbook import Workbook, escape, survey, unescape
 from dragoman.formats.readback import Syntax, Writer, escaping
 from dragoman.formats.xml import Element
@@ -91,8 +91,9 @@ class _SheetReader(PartReader):
         self._labels = labels
         self._part_name = document.part or ""
         self._place = self._part_name
+        self._shared_strings = 0
         self.handlers |= {
-            "x:sst": self._shared_strings,
+            "x:si": self._shared_string,
             "x:c": self._cell,
             "x:comment": self._comment,
             "tc:threadedComment": self._threaded_comment,
@@ -107,10 +108,10 @@ class _SheetReader(PartReader):
     def place(self, paragraph: int) -> str:
         return self._place
 
-    def _shared_strings(self, strings: Element) -> None:
-        for index, string in enumerate(strings.elements("x:si")):
-            self._place = self._workbook.cells.get(index, self._part_name)
-            self._cell_text(string)
+    def _shared_string(self, string: Element) -> None:
+        self._place = self._workbook.cells.get(self._shared_strings, self._part_name)
+        self._shared_strings += 1
+        self._cell_text(string)
 
     def _cell(self, cell: Element) -> None:
         string = cell.find("x:v" if cell.get("t") == "str" else "x:is")
@@ -120,12 +121,13 @@ class _SheetReader(PartReader):
             self._cell_text(string)
 
     def _cell_text(self, string: Element) -> None:
-        text = "".join(each.text for each in _texts(string))
+        texts = list(_texts(string))
+        text = text_in(texts)
         is_label = text in self._workbook.table_labels
         if not has_letters([text]):
             return
         if not (is_label or self._workbook.is_sought(text)):
-            self._rich_text(string)
+            self._rich_text(string, texts)
             return
         self.document.part = self._place
         slot = self.document.slot([text], _Limited([text_of], longest=_LONGEST_MESSAGE))
@@ -139,15 +141,15 @@ class _SheetReader(PartReader):
         wrapped = Joined([f'<{x}t xml:space="preserve">', label, f"</{x}t>"])
         self.edits.append(string.replacing_content(label if string.name == "x:v" else wrapped))
 
-    def _rich_text(self, string: Element) -> None:
+    def _rich_text(self, string: Element, texts: Iterable[Text]) -> None:
         """The readings of Japanese words go with the source."""
         span = string.inner_start, string.inner_end
-        self.passage(string.source, span, _texts(string), lambda write: _Limited([write]))
+        self.passage(string.source, span, texts, lambda write: _Limited([write]))
 
     def _comment(self, comment: Element) -> None:
         self._place = f"{self._part_name}, cell {comment.get('ref')}"
         for text in comment.elements("x:text"):
-            self._rich_text(text)
+            self._rich_text(text, _texts(text))
 
     def _threaded_comment(self, comment: Element) -> None:
         """A mention of a person is found by its offset into the text."""
@@ -261,12 +263,12 @@ def _write_header(pieces: Sequence[Piece]) -> str:
 def _read(archive: Archive) -> None:
     package = Package(archive, "XLSX", "spreadsheetml|ms-excel")
     workbook = survey(package)
+    archive.shares_slots = bool(workbook.table_labels)
     reader = partial(_SheetReader, workbook, _Labels(workbook.table_labels))
     package.read(reader, "sharedStrings")
     for name, scanned in workbook.sheets.items():
         with archive.reading(name) as source:
-            root = xml.parse(scanned, archive.document, PREFIXES)
-            if edits := reader(archive.document).read(root):
+            if edits := reader(archive.document).read(scanned, PREFIXES):
                 archive.replace(name, source, xml.edited(source, edits))
     package.read(reader, "table", "comments", "threadedcomments")
     package.read(DrawingReader, "drawing", *DRAWING_PARTS)
