@@ -120,6 +120,7 @@ pub struct Pool {
     leadership: FairMutex<()>,
     /// What the latest leader said that it would do.
     announced_work: AtomicUsize,
+    waiting_leaders: AtomicUsize,
 }
 
 impl Pool {
@@ -146,6 +147,7 @@ impl Pool {
             board: Arc::new(board),
             leadership: FairMutex::new(()),
             announced_work: 0.into(),
+            waiting_leaders: 0.into(),
         })
     }
 
@@ -164,9 +166,16 @@ impl Pool {
         if self.leadership.is_locked() { self.announced_work.load(Relaxed) } else { 0 }
     }
 
+    /// Whether anyone waits for the current leader.
+    pub fn is_wanted(&self) -> bool {
+        self.waiting_leaders.load(Relaxed) > 0
+    }
+
     /// Like [`Self::team`], and tells others how much `work` they would have to wait for.
     pub fn team_for(&self, isa: InstructionSet, threads: usize, work: usize) -> Team<'_> {
+        self.waiting_leaders.fetch_add(1, Relaxed);
         let leadership = self.leadership.lock();
+        self.waiting_leaders.fetch_sub(1, Relaxed);
         self.announced_work.store(work, Relaxed);
         let helpers = self.board.polling.len().min(threads.saturating_sub(1));
         if self.board.wanted_helpers.load(Relaxed) != helpers {

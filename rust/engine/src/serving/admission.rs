@@ -15,6 +15,7 @@ pub(super) struct Queue {
     /// The inputs of each job, oldest job first. None is empty.
     jobs: Vec<Waiting>,
     pub accounts: BTreeMap<GroupId, Account>,
+    steps: u64,
 }
 
 struct Waiting {
@@ -75,7 +76,9 @@ impl Queue {
         self.jobs.is_empty()
     }
 
-    pub fn push_back(&mut self, requests: Vec<Request>) {
+    pub fn push_back(&mut self, mut requests: Vec<Request>) {
+        // Starting the longest first lets the last ones end together.
+        requests.sort_by_key(|request| std::cmp::Reverse(request.source.len()));
         self.insert(self.jobs.len(), requests);
     }
 
@@ -94,6 +97,28 @@ impl Queue {
     /// The first waiting request of each job.
     pub fn heads(&self) -> impl Iterator<Item = &Request> {
         self.jobs.iter().map(Waiting::next)
+    }
+
+    pub fn hypotheses(&self) -> usize {
+        self.jobs.iter().map(|job| job.requests.len() * job.next().most_hypotheses()).sum()
+    }
+
+    /// Whether all jobs and `others` belong to the same group.
+    pub fn is_of_one_group(&self, others: impl Iterator<Item = GroupId>) -> bool {
+        let mut groups = others.chain(self.heads().map(|request| request.group));
+        groups.next().is_none_or(|first| groups.all(|group| group == first))
+    }
+
+    /// Enters a step's shares in the accounts.
+    pub fn charge(&mut self, running: &[Request]) {
+        self.steps += 1;
+        for request in running {
+            let account = self.accounts.entry(request.group).or_default();
+            account.served_rows += request.rows();
+            if request.share > 0 {
+                account.last_step = self.steps;
+            }
+        }
     }
 
     /// Takes out the requests of the jobs that are `unwanted`.

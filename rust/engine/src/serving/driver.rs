@@ -1,21 +1,19 @@
 //! The thread that runs a model's scheduler.
 
 use std::sync::Arc;
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender, TryRecvError};
+use std::sync::mpsc::Sender;
 use std::thread::JoinHandle;
 use std::time::Duration;
 
 use dragoman_kernels::STACK_BYTES;
 
+use super::inbox::{Command, Inbox};
 use super::loading::Loaded;
 use super::scheduler::Scheduler;
 use crate::error::Result;
 
 /// Memory is given back once no call has come for this long, and not between the calls of a loop.
 const PAUSE_BEFORE_REST: Duration = Duration::from_secs(10);
-
-/// Runs between two steps.
-pub(super) type Command = Box<dyn FnOnce(&mut Scheduler) + Send>;
 
 pub(super) struct Driver {
     commands: Sender<Command>,
@@ -26,13 +24,13 @@ pub(super) struct Driver {
 impl Driver {
     pub fn start(model: &Arc<Loaded>) -> Result<Self> {
         let threads = model.affinity.pool(model.info.threads.max(model.info.prompt_threads))?;
-        let (model, (commands, inbox)) = (model.clone(), mpsc::channel());
+        let (model, (commands, inbox)) = (model.clone(), Inbox::new());
         let thread = std::thread::Builder::new()
             .name("dragoman-driver".into())
             .stack_size(STACK_BYTES)
             .spawn(move || {
                 _ = model.affinity.apply(); // tried when the model was loaded
-                drive(Scheduler::new(model, threads), &inbox);
+                drive(Scheduler::new(model, threads), inbox);
             })?;
         Ok(Self { commands, thread, process: std::process::id() })
     }
@@ -58,32 +56,31 @@ impl Driver {
     }
 }
 
-fn drive(mut scheduler: Scheduler, inbox: &Receiver<Command>) {
+fn drive(mut scheduler: Scheduler, mut inbox: Inbox) {
     loop {
-        let command = match inbox.try_recv() {
-            Ok(command) => Some(command),
-            Err(TryRecvError::Disconnected) => None,
-            Err(TryRecvError::Empty) if scheduler.is_idle() => sleep(&mut scheduler, inbox),
-            Err(TryRecvError::Empty) => {
-                scheduler.step();
+        let command = match inbox.take() {
+            Some(command) => command,
+            None if scheduler.is_idle() => sleep(&mut scheduler, &inbox),
+            None => {
+                scheduler.advance(&mut inbox);
                 continue;
             }
         };
         match command {
-            Some(command) => command(&mut scheduler),
-            None => return scheduler.shut_down(),
+            Command::Submit(job) => scheduler.submit(job),
+            Command::Call(function) => function(&mut scheduler),
+            Command::Close => return scheduler.shut_down(),
         }
     }
 }
 
-/// Waits for the next command; `None` once the model is closed.
-fn sleep(scheduler: &mut Scheduler, inbox: &Receiver<Command>) -> Option<Command> {
+/// Waits for the next command.
+fn sleep(scheduler: &mut Scheduler, inbox: &Inbox) -> Command {
     let mut patience = Some(PAUSE_BEFORE_REST);
-    while let Some(duration) = patience {
-        match inbox.recv_timeout(duration) {
-            Err(RecvTimeoutError::Timeout) => patience = scheduler.rest(),
-            other => return other.ok(),
+    loop {
+        match inbox.wait(patience) {
+            Some(command) => return command,
+            None => patience = scheduler.rest(),
         }
     }
-    inbox.recv().ok()
 }

@@ -44,10 +44,8 @@ impl Executor {
 
     /// Runs each request's share of the step, and lets it choose its next tokens.
     pub fn decode(&self, team: &mut Team, transformer: &Transformer, requests: &mut [Request]) {
-        let mut batch: Vec<_> = requests
-            .iter_mut()
-            .filter(|request| request.share > 0 && request.failure.is_none())
-            .collect();
+        let mut batch: Vec<_> =
+            requests.iter_mut().filter(|request| request.takes_part()).collect();
         let rows: Vec<_> = batch.iter().map(|request| request.rows()).collect();
         // Each lane reads all weights, which only those of a translation model are small enough for.
         let lanes = if transformer.encoder.is_some() {

@@ -2,12 +2,15 @@
 //! the scheduler while there is work and sleeps otherwise. Callers only submit and wait.
 
 mod admission;
+mod batch;
 mod cpu;
 mod drafting;
 mod driver;
 mod executor;
+mod inbox;
 mod inspection;
 mod job;
+mod lanes;
 mod loading;
 mod model;
 mod planned_checkpoints;

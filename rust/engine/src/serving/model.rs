@@ -6,7 +6,8 @@ use std::sync::{Arc, mpsc};
 
 use parking_lot::Mutex;
 
-use super::driver::{Command, Driver};
+use super::driver::Driver;
+use super::inbox::Command;
 use super::job::Job;
 use super::loading::{LoadOptions, Loaded, LoadedInfo, load};
 use super::request::{Evaluation, GroupId, Input, Request, Summary, Task};
@@ -157,7 +158,7 @@ impl Model {
             Ok(Request::new(ticket, group, input, task))
         };
         let requests = inputs.into_iter().zip(tickets).map(request).collect::<Result<_>>()?;
-        self.send(Box::new(|scheduler| scheduler.submit(requests)))?;
+        self.send(Command::Submit(requests))?;
         Ok(job)
     }
 
@@ -203,7 +204,8 @@ impl Model {
         work: impl FnOnce(&mut Scheduler) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let (reply, answer) = mpsc::channel();
-        self.send(Box::new(move |scheduler| _ = reply.send(crate::contain(|| work(scheduler)))))?;
+        let call = move |scheduler: &mut _| _ = reply.send(crate::contain(|| work(scheduler)));
+        self.send(Command::Call(Box::new(call)))?;
         answer.recv().map_err(|_| closed())?
     }
 

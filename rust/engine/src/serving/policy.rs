@@ -20,7 +20,7 @@ const HYPOTHESES_PER_THREAD: std::ops::RangeInclusive<usize> = 24..=96;
 /// they push the weights out of the shared cache.
 const SENTENCES_PER_THREAD: usize = 32;
 /// With these many rows, a lane's activations stay in its core's own cache.
-const LANE_ROWS: std::ops::RangeInclusive<usize> = 8..=144;
+pub(super) const LANE_ROWS: std::ops::RangeInclusive<usize> = 8..=144;
 /// Up to this many rows cost little more than one.
 const CHEAP_ROWS: usize = 12;
 

@@ -140,6 +140,10 @@ impl Request {
         if let Task::Beam(decoding, _) = &self.task { decoding.beam_size } else { 1 }
     }
 
+    pub fn takes_part(&self) -> bool {
+        self.share > 0 && self.failure.is_none()
+    }
+
     /// Its rows in the current step.
     pub fn rows(&self) -> usize {
         self.share * self.hypotheses.len()

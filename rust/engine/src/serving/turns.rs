@@ -47,10 +47,13 @@ impl Alert {
         }
     }
 
+    pub fn is_raised(&self) -> bool {
+        self.raised.is_some_and(|raised| raised.elapsed() < ALERT_TIME)
+    }
+
     /// Bulk work that has the model to itself keeps its full steps.
     pub fn apply(&self, limits: Limits) -> Limits {
-        let is_raised = self.raised.is_some_and(|raised| raised.elapsed() < ALERT_TIME);
-        if is_raised { limits.brief() } else { limits }
+        if self.is_raised() { limits.brief() } else { limits }
     }
 }
 
