@@ -32,6 +32,7 @@ test: setup lint
 
 lint: setup
 	cargo fmt --all --check
+	rustfmt --edition 2024 --check benches/speed/scan.rs
 	cargo clippy --locked --workspace --all-targets -- --deny warnings
 	$(BIN)/ruff format --check
 	$(BIN)/ruff check

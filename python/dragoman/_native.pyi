@@ -177,6 +177,8 @@ class Job:
 
     def wait(self) -> list[Outcome]:
         """Blocks until all inputs end, and raises the first failure. Ctrl-C cancels the job."""
+    def is_done(self) -> bool:
+        """Whether `wait` would return at once."""
     def read(self) -> tuple[list[int], str] | None:
         """Blocks for the first input's new tokens and text; None once all was read.
 

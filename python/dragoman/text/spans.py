@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import regex
@@ -103,6 +104,7 @@ _CLUE = re.compile(
     r"|(?<=[a-z]{2}[A-Z])|(?<=\.N)ET"
     r"|(?<=[:.])[a-z]|(?<=\()\)|(?<=--)[a-z]|(?<=\d)[A-Z]|(?<=[A-Za-z]\d))"
 )
+_LONGEST_LEAD = 7  # A match has no space earlier than this before its first clue: "d MMM".
 _POSITIONAL = re.compile(r"%(?![(<{%]|L?\d+$|\d+\$|\w+%)|\{[:!}]")
 _NUMERIC = re.compile(
     r"%.*[diuf]|\W+(?:n|count|num\w*|total)\W+|\{.*(?::[\d.,]*[df]|, ?number.*)\}"
@@ -118,7 +120,7 @@ def find(text: str, language: str | None = None) -> list[TagSpan]:
     if not _CLUE.search(text):
         return []
     tag_spans = []
-    for match in _PROTECTED.finditer(text):
+    for match in _matches(text):
         found = match[0]
         if match["camel"] and language in _WITH_INNER_CAPITALS:
             continue
@@ -141,6 +143,20 @@ def find(text: str, language: str | None = None) -> list[TagSpan]:
             tag = Protected(Role.WORD, found, sample=sample, readable=readable, ordered=ordered)
         tag_spans.append(TagSpan(*match.span(), tag))
     return _with_emphasis(text, tag_spans) if _EMPHASIS_SIGN.search(text) else tag_spans
+
+
+def _matches(text: str) -> Iterator[regex.Match[str]]:
+    """`_PROTECTED.finditer`, which is slow, tried only where a clue is near."""
+    position = 0
+    for clue in _CLUE.finditer(text):
+        reach = max(clue.start() - _LONGEST_LEAD, 0)
+        position = max(position, text.rfind(" ", position, reach))
+        while position < clue.end():
+            if match := _PROTECTED.match(text, position):
+                yield match
+                position = match.end()
+            else:
+                position += 1
 
 
 def _is_in_prose(text: str, span: tuple[int, int]) -> bool:

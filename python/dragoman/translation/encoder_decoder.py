@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from dragoman._hub import ModelFiles
 from dragoman.errors import ContextOverflowError, InputError
@@ -11,13 +11,32 @@ from dragoman.translation import decoding
 from dragoman.translation.detection import is_auto
 from dragoman.translation.engine import Engine, Job, Request
 from dragoman.translation.families import open_family
-from dragoman.translation.families.base import Direction
+from dragoman.translation.families.base import Direction, Family
 from dragoman.translation.families.marian import Bergamot
 from dragoman.translation.families.t5 import T5
 from dragoman.translation.tokenizers import UNKNOWN
 
 if TYPE_CHECKING:
     from dragoman._native import Decoding, Hypothesis, Input, LoadOptions
+
+
+class _Conventions(NamedTuple):
+    """What all calls in one direction share."""
+
+    decoding: Mapping[str, Any]
+    least_limit: int
+    """A checkpoint's limit may raise ours, but never lowers it: some are as small as 20."""
+    start: list[int]
+    frame: list[int]
+
+    @classmethod
+    def of(cls, family: Family, direction: Direction) -> _Conventions:
+        settings = family.settings(direction)
+        defaults = decoding.from_checkpoint(settings, family.beam_size)
+        limit = settings.get("max_new_tokens") or (settings.get("max_length") or 1) - 1
+        frame, _ = family.prepare("", direction)
+        defaults |= {"end_tokens": family.end_tokens}
+        return cls(defaults, limit, family.start(direction), frame)
 
 
 class EncoderDecoder:
@@ -47,12 +66,18 @@ class EncoderDecoder:
         lexicon = family.shortlist if shortlist and isinstance(family, Bergamot) else None
         self.core = _native.Model(files.path, files.read(lexicon) if lexicon else None, **options)
         self.info = self.core.info
+        self._conventions: dict[Direction, _Conventions] = {}
 
     def engine(self, source: str | None, target: str | None, options: Mapping[str, Any]) -> Engine:
         direction = Direction(
             self.sources.resolve(source, self.name), self.targets.resolve(target, self.name)
         )
         return EncoderDecoderEngine(self, direction, options)
+
+    def conventions(self, direction: Direction) -> _Conventions:
+        if direction not in self._conventions:
+            self._conventions[direction] = _Conventions.of(self.family, direction)
+        return self._conventions[direction]
 
     def pieces(self, tokens: Sequence[int]) -> list[str]:
         return [self.family.pieces.get(token, UNKNOWN) for token in tokens]
@@ -75,22 +100,18 @@ class EncoderDecoderEngine(Engine):
         self, model: EncoderDecoder, direction: Direction, options: Mapping[str, Any]
     ) -> None:
         self.family = family = model.family
-        settings = family.settings(direction)
-        defaults = decoding.from_checkpoint(settings, family.beam_size)
-        super().__init__(model, direction, defaults | {"end_tokens": family.end_tokens}, options)
+        conventions = model.conventions(direction)
+        super().__init__(model, direction, conventions.decoding, options)
         self.unknown_token = family.target_tokenizer.ids.get(UNKNOWN)
         self._source_unknown = family.source_tokenizer.ids.get(UNKNOWN)
-        # A checkpoint's limit may raise ours, but never lowers it: some are as small as 20.
-        self._least_limit: int = (
-            settings.get("max_new_tokens") or (settings.get("max_length") or 1) - 1
-        )
-        self._start = family.start(direction)
+        self._least_limit = conventions.least_limit
+        self._start = conventions.start
         self._positions = model.info["context_size"]
         self._source_size = model.info["source_size"]
         self.segment_size = min(
             family.segment_size, self._positions // 2, self._source_size or self._positions
         )
-        self.frame = self.encode("").source
+        self.frame = conventions.frame
         """The tokens that every source has: tags, a task prefix and the end."""
 
     def encode(self, sentence: str, target_prefix: str = "") -> Request:

@@ -76,6 +76,7 @@ class Job(Protocol):
     """Inputs that run in the core."""
 
     def wait(self) -> list[Outcome]: ...
+    def is_done(self) -> bool: ...
     def read(self) -> tuple[list[int], str] | None: ...
     def cancel(self) -> None: ...
 
@@ -208,6 +209,9 @@ class Pending:
 
     def cancel(self) -> None:
         self._job.cancel()
+
+    def is_done(self) -> bool:
+        return self._job.is_done()
 
     def wait(self) -> list[Output]:
         outcomes, count = self._job.wait(), self._samples

@@ -43,20 +43,22 @@ def in_steps(
     last step all are.
     """
     stage, later = stages[0], stages[1:]
-    passages: list[Passage] = []
+    planned: dict[int, Passage] = {}
     sentences: list[Sentence] = []
     later_prefixes = []
-    blanks = [""] * len(sources)
-    for source, prefix, context in zip(
-        sources, prefixes or blanks, contexts or blanks, strict=True
-    ):
-        passages.append(stage.plan(source, "" if later else prefix, cancellation, context))
-        for sentence in passages[-1].sentences:
+    # With the longest first, the model ends on short sentences and has long ones retried by then.
+    for index in sorted(range(len(sources)), key=lambda index: -_length(sources[index])):
+        prefix = prefixes[index] if prefixes else ""
+        context = contexts[index] if contexts else ""
+        passage = stage.plan(sources[index], "" if later else prefix, cancellation, context)
+        planned[index] = passage
+        for sentence in passage.sentences:
             stage.submit(sentence, cancellation)
             sentences.append(sentence)
             later_prefixes.append(prefix)
             prefix = ""
     stage.batcher.flush(cancellation)
+    passages = [planned[index] for index in range(len(sources))]
     yield []
     for _ in stage.rounds(sentences, cancellation):
         yield [] if later or stage.revises else passages
@@ -101,6 +103,12 @@ def stream(
         return assemble(text, parts)
 
     return pieces()
+
+
+def _length(source: str | Sequence[Piece]) -> int:
+    if isinstance(source, str):
+        return len(source)
+    return sum(len(piece) for piece in source if isinstance(piece, str))
 
 
 def _pass_on(

@@ -6,7 +6,7 @@ use numpy::{IntoPyArray, PyArray2};
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 
-use crate::boundary::wait;
+use crate::boundary::{raise, wait};
 
 #[pyclass(frozen, get_all, module = "dragoman._native")]
 pub struct Hypothesis {
@@ -95,6 +95,10 @@ impl Job {
                 wait(py, |patience| self.job.wait(patience)).inspect_err(|_| self.cancel())?;
             outcomes.into_iter().map(|outcome| Outcome::new(py, outcome)).collect()
         })
+    }
+
+    fn is_done(&self) -> PyResult<bool> {
+        self.job.is_done().map_err(raise)
     }
 
     fn read(&self, py: Python) -> PyResult<Option<(Vec<u32>, String)>> {

@@ -25,6 +25,9 @@ class Jobs:
             raise
         return [outcomes[index] for index in range(len(outcomes))]
 
+    def is_done(self) -> bool:
+        return all(job.is_done() for _, job in self._jobs)
+
     def read(self) -> tuple[list[int], str] | None:
         return self._jobs[0][1].read()
 

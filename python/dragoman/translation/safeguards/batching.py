@@ -10,7 +10,7 @@ from dragoman._streams import Cancellation
 from dragoman.translation.engine import Engine, Output, Pending, Request
 
 _FIRST_GROUP = 16  # Small, so that the model starts early. Groups then double.
-_LARGEST_GROUP = 256
+_LARGEST_GROUP = 128  # The last is reviewed while the model idles.
 _REMEMBERED = 2048  # Outputs kept from one batch to the next.
 
 _SEARCHES = {"greedy": {"beam_size": 1}, "n_best": {"beam_size": 4, "n_best": 4}}
@@ -29,8 +29,12 @@ class Remedy(NamedTuple):
 class _Group:
     def __init__(self) -> None:
         self.requests: list[Request] = []
+        self.is_submitted = False
         self.pending: Pending
         self._outputs: list[Output] | None = None
+
+    def is_done(self) -> bool:
+        return self._outputs is not None or (self.is_submitted and self.pending.is_done())
 
     # Before Python 3.12, a `cached_property` would make all threads wait for one another.
     @property
@@ -86,6 +90,7 @@ class Batcher:
             if remedy.search:
                 options = options | _SEARCHES[remedy.search]
             group.pending = self._engine.submit(group.requests, **options)
+            group.is_submitted = True
             cancellation.watch(group.pending)
 
     def forget_oldest(self) -> None:

@@ -32,8 +32,11 @@ def loops(source: str, output: str, tokens: Sequence[int]) -> bool:
     # Any loop but a very short one repeats several pairs of tokens, which few sentences do.
     if len(tokens) > 12 and len(set(pairwise(tokens))) > len(tokens) - 3:
         return False
-    words, said = _words(output), _words(source)
+    words = _words(output)
     count, length = _longest_run(words)
+    if count < 2:
+        return False
+    said = _words(source)
     # A short input often comes back doubled, with nothing else.
     suspect = count >= 3 or (count == 2 and count * length == len(words) > len(said))
     return suspect and count > _longest_run(said)[0]
@@ -47,6 +50,8 @@ def _words(text: str) -> list[str]:
 def _longest_run(words: list[str]) -> tuple[int, int]:
     """The most times that a phrase comes in a row, and its length."""
     best = 1, 1
+    if len(set(words)) == len(words):
+        return best
     for length in range(1, min(len(words) // 2, _LONGEST_PHRASE) + 1):
         same = 0
         for word, later in zip(words, words[length:], strict=False):
@@ -86,9 +91,9 @@ def copied_run(source: str, output: str) -> str:
     """A large part of the source's prose that the output has word for word, if there is one."""
     source_words = source.split()
     least = max(_SHORTEST_COPIED_RUN, len(source_words) // 3)
-    output_words = output.split()
-    if len(set(source_words).intersection(output_words)) < least - 1:
-        return ""
+    shared = set(source_words).intersection(output.split())
+    if len(shared) < least - 1 or sum(word == word.lower() for word in shared) < least - 2:
+        return ""  # A run's first and last words may have other punctuation.
     # Titles and sayings in quotation marks or brackets are often left as they are.
     neighbours = set(pairwise(plain_words(_QUOTED.sub(" ", source))))
     for is_copied, pairs in groupby(pairwise(plain_words(output)), neighbours.__contains__):

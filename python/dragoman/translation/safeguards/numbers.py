@@ -9,17 +9,17 @@ from fractions import Fraction
 
 from dragoman.text.markup import Piece
 
-DIGIT = re.compile(r"\d")
 NUMBER = re.compile(r"(?:(?<![^\s(])[-−])?\d+(?:[-.,:/]\d+)*")
 """A number with its sign, or a date, time or version."""
 
-_DIGITS = re.compile(r"\d+")
+_DIGITS = re.compile(r"\d\d*")  # `re` scans faster for a single first character.
 _THOUSANDS = [
     re.compile(rf"(?<=\d)[{separators}](?=\d{{3}}(?!\d)|\d\d,\d{{3}})")
     for separators in (".,'’٬", r".,'’٬\s")
 ]
 _DECIMAL = re.compile(r"(?<![\d.,])(\d+)[.,](\d\d?)(?![.,]?\d)")
 _NEGATIVE = re.compile(r"(?<![^\s(])(?<!\d )[-−](?=\d)")
+_SIGNED = re.compile(r"[-−]\d")
 _MINUS = re.compile(r"[-−–‑] ?\d|\d[-−]")  # Right-to-left text may have the sign last.
 _AFTERNOON = re.compile(r"\d\s?p\.?\s?m\b|午後|下午|晚上|오후", re.IGNORECASE)
 # Other languages write these without digits, or with fewer.
@@ -73,6 +73,12 @@ def with_idioms_spelt_out(english: Sequence[Piece]) -> list[Piece]:
 def _ordinal_word(match: re.Match[str]) -> str:
     word = _ORDINAL_WORDS[match[0]]
     return word if match.start() else word.capitalize()
+
+
+def may_differ(source: str, output: str) -> bool:
+    """A quick test, which nearly all sentences fail: they have the same digits and no sign."""
+    digits = _DIGITS.findall(source)
+    return digits != _DIGITS.findall(output) or bool(digits and _SIGNED.search(source + output))
 
 
 def missing(source: str, output: str) -> list[str]:
@@ -137,7 +143,8 @@ def _readings(text: str) -> list[Counter[str]]:
 
 
 def _plain_digits(run: str) -> str:
-    return "".join(str(int(digit)) for digit in run).lstrip("0") or "0"
+    latin = run if run.isascii() else "".join(str(int(digit)) for digit in run)
+    return latin.lstrip("0") or "0"
 
 
 def _scrambled_decimals(source: str, output: str) -> Iterator[str]:

@@ -65,6 +65,8 @@ class Sentence:
     """Whether a stream has sent some of the translation."""
     is_cancelled: bool = False
     running: list[tuple[Query, Ticket]] = field(default_factory=list)
+    rounds: int = 0
+    """How often it has been reviewed."""
     tried: list[Approach] = field(default_factory=list)
     attempts: list[Attempt] = field(default_factory=list)
     usages: list[Usage] = field(default_factory=list)
@@ -83,11 +85,17 @@ class Sentence:
         self.first_query = None
         self.is_cancelled = True
 
+    def is_answered(self) -> bool:
+        """Whether it can be reviewed without waiting for the model."""
+        return all(ticket.group.is_done() for _, ticket in self.running)
+
     def placements(
         self, attention_of: Callable[[Output, str, str], Attention | None]
     ) -> list[Placement]:
-        """For the best output, and for each of its alternatives."""
+        """For the best output, and for each of its alternatives. Empty if there are no tags."""
         masked, best = self.best.masked, self.best.output
+        if not (masked.anchors or masked.stand_ins):
+            return []
         placements = []
         for output, reading in zip([best, *best.alternatives], self._readings(), strict=True):
             attention = attention_of(output, masked.text, reading.text)
@@ -109,6 +117,10 @@ class Sentence:
         segment, of_decoding, _ = assembly.finish(self.layout.text, self.span, output)
         usage = assembly.one_after_another(self.usages) if self.usages[1:] else self.usages[0]
         self.part = Part(segment, of_decoding + problems, usage)
+
+    def forget_attempts(self) -> None:
+        """Spares the garbage collector the objects that a finished sentence no longer needs."""
+        del self.first_query, self.running, self.tried, self.attempts, self.usages, self.best
 
     def pass_through(self) -> None:
         """Finishes a sentence that has nothing to translate."""

@@ -99,7 +99,7 @@ class Reviewer:
         return allowed(typography.restore(masked.written, text, respell, self.languages))
 
     def _check_numbers(self, review: Review, source: str, text: str) -> None:
-        if not numbers.DIGIT.search(source + text):
+        if not numbers.may_differ(source, text):
             return
         missing = numbers.missing(source, text)
         added = numbers.added(source, text)

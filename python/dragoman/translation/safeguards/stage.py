@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -18,6 +18,7 @@ from dragoman.translation.safeguards import (
     checks,
     masking,
     numbers,
+    scoring,
     split_words,
     typography,
     voting,
@@ -30,9 +31,9 @@ from dragoman.translation.safeguards.glossary import Glossary
 from dragoman.translation.safeguards.layout import Layout
 from dragoman.translation.safeguards.masking import Masked
 from dragoman.translation.safeguards.passage import Passage, Query, Sentence
-from dragoman.translation.safeguards.placement import Placement
 from dragoman.translation.safeguards.retries import Approach, Attempt
 from dragoman.translation.safeguards.review import Reviewer
+from dragoman.translation.safeguards.scoring import Unscored
 from dragoman.translation.safeguards.shapes import parts_no_words
 from dragoman.usage import Usage
 
@@ -42,8 +43,6 @@ _MOST_PLACES = 40  # Of tags in one sentence, which is cut if it has more.
 # A tag may cost two passes over its part. With hundreds, the text is a list, so short parts do.
 _FEWEST_TAGS_OF_A_LIST = 400
 _MOST_PLACES_IN_A_LIST = 6
-_PLACED_AT_ONCE = 128  # Sentences.
-_SCORED_AT_ONCE = 256  # Passes of the model, which a cancel has to wait for.
 _FEWEST_WORDS_TO_STREAM = 4  # Shorter inputs are those that loop, and they take no time.
 _FIRST_APPROACH = Approach()
 _PROTECTABLE = re.compile(f"({numbers.NUMBER.pattern}|[{checks.SYMBOLS}])")
@@ -133,36 +132,41 @@ class Stage(ABC):
         self, sentences: Sequence[Sentence], cancellation: Cancellation, retries: int = RETRIES
     ) -> Iterator[None]:
         """`settle`, with a pause for other work whenever the model has been given some."""
-        unscored: list[tuple[Sentence, list[Placement]]] = []
-        for retries_left in range(retries, -1, -1):
-            again = []
-            unplaced = []
-            for sentence in sentences:
-                if not sentence.first_query:
-                    sentence.pass_through()
-                    continue
-                self._review(sentence)
-                if retries_left and not cancellation.cancelled:
-                    self._retry(sentence, cancellation)
-                best = sentence.best
-                if sentence.running:
-                    again.append(sentence)
-                elif best.masked.anchors or best.masked.stand_ins:
-                    unplaced.append(sentence)
-                else:
-                    sentence.finish()
+        retried: list[Sentence] = []
+        unscored: list[Unscored] = []
+
+        def advance(sentence: Sentence) -> None:
+            self._review(sentence)
+            if sentence.rounds <= retries and not cancellation.cancelled:
+                self._retry(sentence, cancellation)
+            if sentence.running:
+                retried.append(sentence)
+                return
+            placements = sentence.placements(self._attention)
+            if placements and any(each.alignment.questions for each in placements):
+                unscored.append((sentence, placements))
+                return
+            sentence.finish(placements)
+            if not self.revises:
+                sentence.forget_attempts()
+
+        for sentence in sentences:
+            if not sentence.first_query:
+                sentence.pass_through()
+                continue
+            # Retries that are left for the end have the model all but idle.
+            if retried and not sentence.is_answered():
+                for each in _take_answered(retried):
+                    advance(each)
+                self.batcher.flush(cancellation)
+            advance(sentence)
+        while retried:
             self.batcher.flush(cancellation)
-            for sentence in unplaced:
-                placements = sentence.placements(self._attention)
-                if any(placement.alignment.questions for placement in placements):
-                    unscored.append((sentence, placements))
-                else:
-                    sentence.finish(placements)
-            sentences = again
-            if again:
-                yield
-        for start in range(0, len(unscored), _PLACED_AT_ONCE):
-            yield from self._place(unscored[start : start + _PLACED_AT_ONCE], cancellation)
+            yield
+            last_round, retried = retried, []
+            for each in last_round:
+                advance(each)
+        yield from scoring.finish(self.engine, unscored, cancellation)
 
     def live(self, sentence: Sentence) -> Iterator[str]:
         """A submitted sentence's text as it is decoded, as far as no safeguard will change it."""
@@ -315,7 +319,8 @@ class Stage(ABC):
             for each in outputs:
                 if attempt := self._attempt(sentence, query, each):
                     sentence.attempts.append(attempt)
-        sentence.running = []
+        sentence.running.clear()
+        sentence.rounds += 1
         sentence.best = voting.best(sentence.attempts)
         if sentence.is_streamed:
             sentence.best.review.overrule()
@@ -345,45 +350,15 @@ class Stage(ABC):
         """How an output, which was repaired to `text`, aligns to its source, if the model says."""
         return None
 
-    def _place(
-        self, unscored: Sequence[tuple[Sentence, list[Placement]]], cancellation: Cancellation
-    ) -> Iterator[None]:
-        """Finishes sentences whose tags need scores, which come from shared jobs."""
-        sentences, placements = zip(*unscored, strict=True)
-        room = self.engine.model.info["context_size"] - 4
-        asking = [
-            alignment
-            for alignment in (placement.alignment for each in placements for placement in each)
-            if alignment.questions and len(self.engine.target_ids(alignment.output)) < room
-        ]
-        pairs = [(question, each.output) for each in asking for question in each.questions]
-        logprobs = yield from self._score(pairs, cancellation)
-        if len(logprobs) < len(set(pairs)):  # Cancelled, so the tags' places would be guesses.
-            asking = []
-            for sentence in sentences:
-                sentence.best.output = replace(sentence.best.output, finish_reason="cancelled")
-        for alignment in asking:
-            rows = [logprobs[question, alignment.output] for question in alignment.questions]
-            alignment.learn(self.engine, rows)
-        for sentence, each in zip(sentences, placements, strict=True):
-            sentence.finish(each)
 
-    def _score(
-        self, pairs: Sequence[tuple[str, str]], cancellation: Cancellation
-    ) -> Generator[None, None, dict[tuple[str, str], Sequence[float]]]:
-        """The log-probabilities of each output given its source, until the call is cancelled."""
-        distinct = list(dict.fromkeys(pairs))
-        logprobs = {}
-        for start in range(0, len(distinct), _SCORED_AT_ONCE):
-            if cancellation.cancelled:
-                break
-            some = distinct[start : start + _SCORED_AT_ONCE]
-            sources, outputs = zip(*some, strict=True)
-            scores = self.engine.start_scoring(sources, outputs)
-            yield
-            for pair, score in zip(some, scores, strict=True):
-                logprobs[pair] = score.logprobs
-        return logprobs
+def _take_answered(sentences: list[Sentence]) -> list[Sentence]:
+    """Removes from a list the sentences that can be reviewed at once, and returns them."""
+    answered: list[Sentence] = []
+    left: list[Sentence] = []
+    for sentence in sentences:
+        (answered if sentence.is_answered() else left).append(sentence)
+    sentences[:] = left
+    return answered
 
 
 def one_line(text: str) -> str:

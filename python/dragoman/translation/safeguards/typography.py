@@ -15,7 +15,7 @@ from dragoman.translation.safeguards.writing import Languages
 FIXED_SPACES = "\u00a0\u2007\u2009\u202f"
 
 _WITH_ORDINAL_INDICATORS = ("es", "gl", "it", "pt")
-_FLAT_ORDINAL = re.compile(r"\b(\d{1,4})([oa])\b")
+_FLAT_ORDINAL = re.compile(r"(\d(?<!\w\d)\d{0,3})([oa])\b")  # A leading \b would be slow.
 _INDICATORS = {"o": "º", "a": "ª"}
 _QUOTATION = re.compile(r"([“„«”「])[^“„«”»「」]*([”“»」])")
 _LONE_QUOTES = re.compile("[“”]")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from dragoman.text.warnings import WarningKind
@@ -37,12 +37,15 @@ def best(attempts: Sequence[Attempt]) -> Attempt:
     candidates = [attempt for attempt in attempts if severity(attempt) == least]
     if len(candidates) == 1:
         return candidates[0]
-    ngrams = {attempt: _ngrams(attempt.review.reading.text) for attempt in attempts}
-    votes = {attempt: math.exp(_SHARPNESS * attempt.output.score) for attempt in attempts}
+    votes = defaultdict[str, float](float)  # By text, since tries often agree.
+    for attempt in attempts:
+        votes[attempt.review.reading.text] += math.exp(_SHARPNESS * attempt.output.score)
+    ngrams = {text: _ngrams(text) for text in votes}
     total = sum(votes.values()) or 1.0
 
     def merit(attempt: Attempt) -> float:
-        support = sum(votes[other] * _overlap(ngrams[attempt], ngrams[other]) for other in attempts)
+        own = ngrams[attempt.review.reading.text]
+        support = sum(vote * _overlap(own, ngrams[text]) for text, vote in votes.items())
         copies = _COST_OF_A_COPY * copied_words(attempt)
         return attempt.output.score + support / total - copies
 
@@ -65,4 +68,5 @@ def _ngrams(text: str) -> Counter[str]:
 
 
 def _overlap(first: Counter[str], second: Counter[str]) -> float:
-    return 2 * (first & second).total() / max(first.total() + second.total(), 1)
+    shared = sum(min(first[each], second[each]) for each in first.keys() & second.keys())
+    return 2 * shared / max(first.total() + second.total(), 1)

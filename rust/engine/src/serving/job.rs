@@ -83,6 +83,11 @@ impl Job {
         Ok(())
     }
 
+    pub fn is_done(&self) -> Result<bool> {
+        self.check_process()?;
+        Ok(self.shared.progress.lock().unfinished == 0)
+    }
+
     /// Waits for all outcomes, which it gives only once, or the first failure.
     pub fn wait(&self, patience: Duration) -> Result<Poll<Vec<Outcome>>> {
         self.check_process()?;
