@@ -21,7 +21,9 @@ class ScriptedCore:
 
     def generate(self, inputs, decoding):
         outcomes = [self._outcome(each) for each in inputs]
-        return SimpleNamespace(wait=lambda: outcomes, read=lambda: None, cancel=lambda: None)
+        return SimpleNamespace(
+            wait=lambda: outcomes, is_done=lambda: False, read=lambda: None, cancel=lambda: None
+        )
 
     def _outcome(self, request):
         sentence = self._tokenizer.decode(request["source"][:-1]).removeprefix(PREFIX)

@@ -13,6 +13,7 @@ from dragoman.text.markup import Piece
 from dragoman.text.sentences import joint
 from dragoman.translation.assembly import Part, assemble, onward, unfinished
 from dragoman.translation.results import Translation
+from dragoman.translation.safeguards.batching import FIRST_GROUP
 from dragoman.translation.safeguards.passage import Passage, Sentence
 from dragoman.translation.safeguards.stage import RETRIES, Stage
 
@@ -46,8 +47,7 @@ def in_steps(
     planned: dict[int, Passage] = {}
     sentences: list[Sentence] = []
     later_prefixes = []
-    # With the longest first, the model ends on short sentences and has long ones retried by then.
-    for index in sorted(range(len(sources)), key=lambda index: -_length(sources[index])):
+    for index in _order(sources):
         prefix = prefixes[index] if prefixes else ""
         context = contexts[index] if contexts else ""
         passage = stage.plan(sources[index], "" if later else prefix, cancellation, context)
@@ -103,6 +103,13 @@ def stream(
         return assemble(text, parts)
 
     return pieces()
+
+
+def _order(sources: Sequence[str | Sequence[Piece]]) -> Sequence[int]:
+    """With the longest first, the model ends on short sentences, and has retried the long ones."""
+    if len(sources) <= FIRST_GROUP:  # They all start at once.
+        return range(len(sources))
+    return sorted(range(len(sources)), key=lambda index: -_length(sources[index]))
 
 
 def _length(source: str | Sequence[Piece]) -> int:

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 from dragoman._streams import Cancellation
 from dragoman.translation.engine import Engine, Output, Pending, Request
 
-_FIRST_GROUP = 16  # Small, so that the model starts early. Groups then double.
+FIRST_GROUP = 16  # Small, so that the model starts early. Groups then double.
 _LARGEST_GROUP = 128  # The last is reviewed while the model idles.
 _REMEMBERED = 2048  # Outputs kept from one batch to the next.
 
@@ -63,7 +63,7 @@ class Batcher:
         self._draws = bool(engine.decoding.get("temperature"))  # Then a repeat is a new draw.
         self._asked: dict[Hashable, Ticket] = {}
         self._open: dict[Remedy, _Group] = {}
-        self._size = _FIRST_GROUP
+        self._size = FIRST_GROUP
 
     def ask(
         self, text: str, request: Request, remedy: Remedy, cancellation: Cancellation
