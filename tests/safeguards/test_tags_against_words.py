@@ -71,3 +71,28 @@ def test_runs_cut_anywhere_change_no_word_and_no_number(t5_small, script):
     for page, result in zip(pages, t5_small.translate(pages, format="html"), strict=True):
         assert re.sub("</?span>", "", result.text) == lengthen_words(sentence), page
         assert re.findall("<.*?>", result.text) == re.findall("<.*?>", page)
+
+
+@pytest.mark.parametrize(
+    ("format", "opening", "closing"),
+    [("text", "**", "**"), ("markdown", "**", "**"), ("html", "<b><i>", "</i></b>")],
+)
+@pytest.mark.parametrize(
+    ("first", "rest", "is_heading"),
+    [
+        ("Kernel directories", "If kernels use files, they are kept apart.", True),
+        ("Size", "The box is big.", True),
+        ("Make sure", "Python is installed.", False),
+        ("Yesterday", "I went home.", False),
+        ("Press", "A.", False),
+    ],
+)
+def test_a_run_in_heading_is_translated_apart_from_its_sentence(
+    t5_small, script, format, opening, closing, first, rest, is_heading
+):
+    seen = script(lambda sentence: sentence)
+    source = f"{opening}{first}{closing} {rest}"
+    result = t5_small.translate(source, format=format)
+    assert result.text == source
+    assert (f"{first} {rest}" in seen) != is_heading
+    assert len(result.segments) == 1 + is_heading

@@ -17,6 +17,23 @@ _CLOSERS = re.compile(r"(?<=\S)[*_~)\]]+(?!\S)")  # The splitter leaves these be
 _WIDE_STOPS = ("。", "！", "？")
 _STOPS = tuple(FINAL_MARKS)
 _UNSPACED_LETTER = regex.compile(f"[{UNSPACED}]")
+_WORD_BEFORE_ANOTHER = re.compile(r"\w+(?=[ ,'’]+\S)")
+
+# Articles, pronouns, conjunctions and prepositions, less those that often start a name.
+_OPENERS = {
+    language: frozenset(words.split())
+    for language, words in {
+        "en": "A After All An Any As At Because Before By Each Every For From Here How If In It Its"
+        " Many Most Once Our Since Some That The Their There These They This Those To Use We What"
+        " When Where While With You Your",
+        "de": "Das Der Die Diese Dieser Dieses Ein Eine Es Falls Für Hier Im In Mit Um Wenn Wir",
+        "es": "Cada Con Cuando En Esta Estas Este Esto Estos Para Por Se Si Un Una",
+        "fr": "Avec Ce Ces Cette Chaque Dans Il Les Lorsque Nous Pour Quand Si Un Une Vous",
+        "it": "Con Gli Il In Ogni Per Quando Questa Questo Se Un Una",
+        "nl": "Als Deze Dit Een Er Het In Je Met Om Voor Wanneer We",
+        "pt": "A As Cada Com Em Esta Este Isso O Os Para Quando Se Um Uma Você",
+    }.items()
+}
 
 # Where a sentence may be cut, best first. A cut falls at the end of a match.
 _BREAKS = [
@@ -46,6 +63,12 @@ def split_sentences(text: str, language: str | None) -> list[Span]:
                 start = end
         spans.append(_trim(text, start, line.end()))
     return [(start, end) for start, end in spans if start < end]
+
+
+def opens_sentence(text: str, start: int, language: str | None) -> bool:
+    """Whether a word stands at `start` that has a capital only because a sentence starts there."""
+    word = _WORD_BEFORE_ANOTHER.match(text, start)
+    return word is not None and word[0] in _OPENERS.get(language or "en", ())
 
 
 def cut(text: str, start: int, end: int) -> tuple[Span, Span]:

@@ -9,7 +9,7 @@ from itertools import chain
 
 from dragoman.text.lines import lines_of
 from dragoman.text.markup import Piece, Role, Tag, TagSpan, between, partners
-from dragoman.text.sentences import Span, cut, split_sentences
+from dragoman.text.sentences import Span, cut, opens_sentence, split_sentences
 from dragoman.text.spans import Protected
 from dragoman.translation.safeguards.attachments import grouped
 
@@ -43,7 +43,10 @@ class Layout:
             self._shape = "".join(self._blanked())
 
     def sentences(self, language: str | None) -> list[Span]:
-        return split_sentences(self._shape, language)
+        shape = self._shape
+        if self.partners and (end := self._run_in_heading(language)):
+            shape = f"{shape[:end]}\n{shape[end + 1 :]}"
+        return split_sentences(shape, language)
 
     def paragraphs(self, language: str | None, longest: int, most_tags: int) -> list[Span]:
         """Runs of sentences within a line, each with at most so many characters and tags."""
@@ -160,6 +163,21 @@ class Layout:
             yield filler * (end - start)
             position = end
         yield self._shape[position:]
+
+    def _run_in_heading(self, language: str | None) -> int | None:
+        """The end of a heading with no full stop that starts the text: `<b>Size</b> The box is`.
+
+        Read as a part of the sentence that follows, it would be dropped as a false start.
+        """
+        opening = self.tag_spans[0]
+        if opening.tag.role is not Role.OPEN or self.text[: opening.start].strip():
+            return None
+        partner = self.partners.get(opening.tag)
+        end = next((each.end for each in self.tag_spans if each.tag is partner), None)
+        if end is None or not self._shape[:end].rstrip()[-1:].isalnum():
+            return None
+        following = len(self._shape) - len(self._shape[end:].lstrip(" "))
+        return end if following > end and opens_sentence(self._shape, following, language) else None
 
     def _ends_an_item(self, index: int) -> bool:
         """Whether a tag parts two labels that a style sets apart: `<a>Home</a><a>About</a>`."""
