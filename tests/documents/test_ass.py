@@ -108,3 +108,30 @@ def test_a_cue_that_cannot_keep_to_two_lines_gets_a_warning(t5_small, script, wi
         subtitle("srt", "The old dog slept."), format="srt", line_width=width
     )
     assert [warning in each.message for each in result.warnings] == [True] * bool(warning)
+
+
+@pytest.mark.parametrize("format", ["ass", "srt", "vtt"])
+@pytest.mark.parametrize(
+    ("lines", "expected"),
+    [
+        (
+            ["Stop.", "The dog is in the garden, behind the old shed."],
+            ["Stop.", "The cat is in the garden, behind the old shed."],
+        ),
+        (
+            ["Is the dog in the garden? Look again!", "No."],
+            ["Is the cat in the garden? Look again!", "No."],
+        ),
+        (["A dog is", "in the garden by the shed."], ["A cat is in the", "garden by the shed."]),
+    ],
+)
+def test_a_line_end_between_sentences_stays_between_them(format, lines, expected):
+    line_end = r"\N" if format == "ass" else "\n"
+    result = reworded(subtitle(format, line_end.join(lines)), format, "cat")
+    assert events(result, format)[0].plaintext.split("\n") == expected
+
+
+def test_a_line_end_between_sentences_moves_to_save_a_line():
+    text = subtitle("srt", "Stop.\nThe dog is in the garden, by the shed.")
+    result = reworded(text, "srt", "cat", line_width=25)
+    assert events(result, "srt")[0].plaintext == "Stop. The cat is in the\ngarden, by the shed."

@@ -13,7 +13,7 @@ from typing import Protocol
 from dragoman.errors import InputError
 from dragoman.formats.document import Document
 from dragoman.formats.readback import Syntax, Writer
-from dragoman.formats.wrapping import HIDDEN, width_of, wrap
+from dragoman.formats.wrapping import HIDDEN, Stop, stops_between, width_of, wrap
 from dragoman.text.markup import Piece, Role, Tag, text_of
 
 _NEW_SPEAKER = re.compile(r"[-–—♪\[(]|>>|[A-Z][A-Z .]+:")
@@ -109,6 +109,7 @@ def translated_cues(
                 len(block),
                 max(_USUAL_LINES - line_counts[block[0].start], 0),
                 source[block[0].end : block[1].start] if block[1:] else usual_line_end,
+                stops_between([line.words for line in block]),
             )
             for block in blocks
         ]
@@ -192,6 +193,7 @@ class _Shape:
     spare_lines: int
     """How many more its cue has room for."""
     line_end: str
+    stops: Sequence[Stop]
 
 
 @dataclass(frozen=True, slots=True)
@@ -229,7 +231,7 @@ class _Layout:
             words = re.split("[ \r\n]", self.markup.write(pieces[start + 1 : end]))
             # A cue with no text is malformed, and a model may give nothing.
             text = " ".join(filter(None, words)).strip() or "…"
-            lines = wrap(text, self.markup.visible(text), shape.line_count, self.width)
+            lines = wrap(text, self.markup.visible(text), shape.line_count, self.width, shape.stops)
             yield shape, lines, text_of(pieces[end : end + 1])
 
 
