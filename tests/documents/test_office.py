@@ -12,6 +12,7 @@ from documents.archives import (
     ODF,
     W,
     docx,
+    epub,
     field,
     odt,
     pack,
@@ -28,6 +29,8 @@ from dragoman.formats import read_document
 from openpyxl.cell.rich_text import CellRichText, TextBlock
 from openpyxl.cell.text import InlineFont
 from openpyxl.comments import Comment
+from openpyxl.formatting.rule import CellIsRule
+from openpyxl.styles import PatternFill
 from openpyxl.worksheet.datavalidation import DataValidation
 from openpyxl.worksheet.table import Table
 
@@ -443,3 +446,74 @@ def test_a_highlight_is_found_where_libreoffice_saves_it():
     content = parts["content.xml"].replace(b"<text:p>", b'<text:p text:style-name="P1">', 1)
     slots = read_document(pack(parts | {"content.xml": content}), "odt", "de").slots
     assert [slot.is_marked for slot in slots] == [True, False]
+
+
+def marked_cells(data):
+    """By sheet, the cells that openpyxl finds under a rule with a turquoise fill."""
+    return {
+        sheet.title: {
+            f"{openpyxl.utils.get_column_letter(column)}{row}"
+            for ruled in sheet.conditional_formatting
+            if any(rule.dxf.fill.bgColor.rgb == "FF00FFFF" for rule in ruled.rules)
+            for each in ruled.sqref.ranges
+            for row, column in each.cells
+        }
+        for sheet in openpyxl.load_workbook(BytesIO(data))
+    }
+
+
+def test_review_fills_each_translated_cell_over_its_own_format(t5_small, script):
+    script(lambda sentence: sentence.replace("boat", "Boot"))
+    book = openpyxl.Workbook()
+    sheet = book.active
+    for row in [["The boat", 17], ["A boat", "=B1*2"], ["Open", '=COUNTIF(A:A,"Open")']]:
+        sheet.append(row)
+    sheet["AB9"] = "The boat"
+    yellow = sheet["A1"].fill = PatternFill("solid", "FFFFFF00", "FFFFFF00")
+    sheet.conditional_formatting.add("B1", CellIsRule(">", ["3"], fill=yellow))
+    book.create_sheet("Numbers")["A1"] = 3
+    result = reviewed(t5_small, saved(book), "xlsx")
+    assert marked_cells(result) == {"Sheet": {"A1", "A2", "AB9"}, "Numbers": set()}
+    cell = openpyxl.load_workbook(BytesIO(result)).active["A1"]
+    assert (cell.value, cell.fill.fgColor.rgb) == ("The Boot", "FFFFFF00")
+    marks = [slot.is_marked for slot in read_document(result, "xlsx", "de").slots]
+    assert marks == [True, True, None, True]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_marked_ranges_hold_the_cells_with_text_and_no_others(t5_small, script, seed):
+    script(lambda sentence: sentence.replace("boat", "Boot"))
+    chance = random.Random(seed)
+    book = openpyxl.Workbook()
+    cells = [book.active.cell(row, column) for row in range(1, 90) for column in range(1, 60)]
+    for cell in cells:
+        cell.value = chance.choice(["The boat", 17])
+    expected = {cell.coordinate for cell in cells if cell.value != 17}
+    assert marked_cells(reviewed(t5_small, saved(book), "xlsx")) == {"Sheet": expected}
+
+
+def test_review_gives_a_class_to_the_blocks_of_a_book(t5_small, script):
+    script(lambda sentence: sentence.replace("boat", "Boot"))
+    page = (
+        "<html><head><title>The boat</title></head><body><p title='a class=\"b\"'>The boat</p>"
+        "<ul><li class='first'><p>17</p>A boat<br/>Two</li></ul><pre>boat</pre></body></html>"
+    )
+    result = reviewed(t5_small, epub("", **{"a/pé 1.xhtml": page}), "epub")
+    root = tree(result, "a/pé 1.xhtml")
+    classes = [(each.tag, each.get("class")) for each in root.iter() if each.get("class")]
+    assert classes == [("p", "machine-translation"), ("li", "first machine-translation")]
+    assert root.find("head/style").text.startswith(".machine-translation {")
+
+
+def test_review_marks_every_cell_that_shows_a_shared_string(t5_small, script, data):
+    script(lambda sentence: sentence)
+    source = (data / "documents" / "xlsx" / "docling-comments.xlsx").read_bytes()
+    texts = {
+        sheet.title: {
+            cell.coordinate for row in sheet.iter_rows() for cell in row if cell.data_type == "s"
+        }
+        for sheet in openpyxl.load_workbook(BytesIO(source))
+    }
+    result = reviewed(t5_small, source, "xlsx")
+    assert marked_cells(result) == texts
+    assert {slot.is_marked for slot in read_document(result, "xlsx", "de").slots} == {True, None}

@@ -4,8 +4,9 @@ import json
 import random
 import zipfile
 
+import openpyxl
 import pytest
-from documents.archives import W, docx, run, tree
+from documents.archives import W, docx, epub, run, tree
 from dragoman import InputError, Progress, TranslationError
 from dragoman.formats import format_of, read_document
 from dragoman.formats.charsets import read_source
@@ -499,4 +500,37 @@ def test_a_highlight_goes_once_its_paragraph_is_corrected_or_cleared(project):
         ("Mach zu.", False),
         ("Fzeed tzhe czat.", True),
         ("Gzo azway.", False),
+    ]
+
+
+def test_a_cells_mark_goes_once_it_is_corrected_or_cleared(project):
+    job = project("xlsx")
+    book = openpyxl.Workbook()
+    for text in OLD.values():
+        book.active.append([text])
+    book.save(job.source)
+    job.run(review=True)
+    rewrite(job.output, "xl/worksheets/sheet1.xml", 'sqref="A1:A4"', 'sqref="A2:A4"')
+    rewrite(job.output, "xl/worksheets/sheet1.xml", "Czlose tzhe wzindow.", "Mach zu.")
+    rewrite(job.source, "xl/worksheets/sheet1.xml", "Go home.", "Go away.")
+    job.run()
+    sheet = openpyxl.load_workbook(job.output).active
+    assert [str(each.sqref) for each in sheet.conditional_formatting] == ["A3"]
+    assert sheet["A2"].value == "Mach zu."
+
+
+def test_a_blocks_mark_in_a_book_goes_once_it_is_corrected_or_cleared(project):
+    job = project("epub")
+    job.source.write_bytes(epub("".join(f"<p>{text}</p>" for text in OLD.values())))
+    job.run(review=True)
+    rewrite(job.output, "a/pé 1.xhtml", ' class="machine-translation"', "")
+    rewrite(job.output, "a/pé 1.xhtml", "Czlose tzhe wzindow.", "Mach zu.")
+    rewrite(job.source, "a/pé 1.xhtml", "Go home.", "Go away.")
+    assert job.run().warnings == []
+    paragraphs = tree(job.output.read_bytes(), "a/pé 1.xhtml").iter("p")
+    assert [(each.text, each.get("class")) for each in paragraphs] == [
+        ("Ozpen tzhe dzoor.", None),
+        ("Mach zu.", None),
+        ("Fzeed tzhe czat.", "machine-translation"),
+        ("Gzo azway.", None),
     ]

@@ -59,6 +59,8 @@ class Archive:
         self.names = sorted(self._members, key=_with_numbers_in_order)
         self.shares_slots = False
         """Whether a part may show a passage that was read in another."""
+        self.review_marks: dict[str, Callable[[str], str]] = {}
+        """What to do to the finished text of a part, if any passage is in review."""
         self._unchecked = dict(self._members)
         self._replaced: dict[str, _Part] = {}
         self._unwritten: dict[str, list[Slot]] = {}
@@ -123,7 +125,13 @@ class Archive:
         return False
 
     def __bytes__(self) -> bytes:
-        return packing.pack(map(self._written, self._members), self._zip.comment)
+        is_in_review = any(slot.in_review for slot in self.document.slots)
+        marks = self.review_marks if is_in_review else {}
+        members = (
+            self._marked(name, marks[name]) if name in marks else self._written(name)
+            for name in self._members
+        )
+        return packing.pack(members, self._zip.comment)
 
     def checksums(self) -> list[tuple[str, int]]:
         """The CRC of each part as it is now, by its name."""
@@ -136,14 +144,27 @@ class Archive:
         member = self._members[name]
         if name not in self._replaced:
             return packing.copied(name, member, self._data)
+        written = self._replaced[name].written
+        return written or packing.replaced(name, member, self._translated(name).encode())
+
+    def _marked(self, name: str, mark: Callable[[str], str]) -> packing.Member:
+        if name in self._replaced:
+            text = self._translated(name)
+        else:
+            with self.reading(name) as source:
+                text = str(xml.edited(source, []))
+        marked = mark(text)
+        if not xml.is_well_formed(marked) and xml.is_well_formed(text):
+            raise InputError(f"{name}: marks for review would damage it, so nothing was written")
+        return packing.replaced(name, self._members[name], marked.encode())
+
+    def _translated(self, name: str) -> str:
         part = self._replaced[name]
-        if part.written:
-            return part.written
         text = str(part.content)
         # Some books hold pages that were never XML.
         if (damage := self._damage(part.source, text)) and xml.is_well_formed(part.source):
             raise InputError(f"{name}: its translation {damage}, so nothing was written")
-        return packing.replaced(name, member, text.encode())
+        return text
 
     def _damage(self, source: str, text: str) -> str:
         """Reads a part back, and says how its markup differs from the source's, if it does."""

@@ -86,7 +86,7 @@ class Slot:
     in_review: bool = False
     """Whether a person is to read it even if it has no warnings."""
     is_marked: bool | None = None
-    """Whether an office file highlights it for review. None where it cannot."""
+    """Whether an archive marks it for review. None where it cannot."""
     length: int = field(init=False)
     """The characters of the source, without its tags."""
     holds_slots: bool = field(init=False)

@@ -13,6 +13,7 @@ from dragoman.errors import InputError
 from dragoman.formats import html, xml
 from dragoman.formats.archive import Archive, archive_format
 from dragoman.formats.document import Document
+from dragoman.formats.html import marks
 from dragoman.formats.html.attributes import direction_of
 from dragoman.formats.xml_text import attribute_edits, text_edits
 from dragoman.text.languages import base_code
@@ -82,8 +83,9 @@ def _read_page(archive: Archive, name: str) -> None:
     with archive.reading(name) as source:
         if _DECLARES_ENTITIES.search(source, 0, 10_000):
             raise InputError("it declares entities, which are never expanded; write out their text")
-        page = html.Reader(archive.document).read(source, Document(source).line_at)
-        archive.replace(name, source, _Xhtml(page))
+        reader = html.Reader(archive.document, marks=marks.BlockMarks())
+        archive.replace(name, source, _Xhtml(reader.read(source, Document(source).line_at)))
+        archive.review_marks[name] = marks.with_style
 
 
 def _package_edits(document: Document, source: str) -> Iterator[xml.Edit]:
@@ -123,4 +125,4 @@ def _language_edits(document: Document, element: xml.Element) -> Iterator[xml.Ed
         yield element.setting("dir", direction_of(document.language))
 
 
-EPUB = archive_format(_read)
+EPUB = archive_format(_read, marks_review=True)

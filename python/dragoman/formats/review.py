@@ -9,6 +9,8 @@ from dragoman.formats.document import Slot
 
 REVIEW_NOTE = "Machine translation: needs review"
 """For the formats that have no mark but a comment."""
+REVIEW_COLOUR = "00FFFF"
+"""Turquoise, which authors seldom use."""
 
 
 @dataclass(frozen=True, slots=True)

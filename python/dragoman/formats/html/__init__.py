@@ -13,6 +13,7 @@ from dragoman.formats.document import Document, Format, Joined, has_letters, has
 from dragoman.formats.html import text
 from dragoman.formats.html.attributes import CHARSET, StartTags
 from dragoman.formats.html.elements import Kept, OpenElements, role_of
+from dragoman.formats.html.marks import BlockMarks
 from dragoman.formats.html.tokens import Token, tokenize
 from dragoman.formats.readback import Syntax
 from dragoman.text.markup import COMMENT, Piece, Role, Tag, text_of
@@ -32,8 +33,12 @@ class Reader:
     """Reads a page, or the stretches of HTML in another format, one after another."""
 
     def __init__(
-        self, document: Document, is_foreign: Callable[[Token], bool] | None = None
+        self,
+        document: Document,
+        is_foreign: Callable[[Token], bool] | None = None,
+        marks: BlockMarks | None = None,
     ) -> None:
+        self._marks = marks
         self._document = document
         self._start_tags = StartTags(document)
         self._is_foreign = is_foreign or self._start_tags.is_foreign
@@ -78,8 +83,11 @@ class Reader:
             if _HEADING_END.match(raw) and len(self._document.slots) > slot_count:
                 self._document.note_heading(self._document.slots[-1])
             position += sum(len(each) for each, _ in run)
-            if piece.markup != raw:
-                yield position, position + len(raw), piece.markup
+            markup = piece.markup
+            if self._marks and isinstance(item, Token):
+                markup = self._marks.follow(item, markup)
+            if markup != raw:
+                yield position, position + len(raw), markup
             position += len(raw)
             run = []
             is_label = isinstance(item, Token) and _is_option_without_value(item)
@@ -136,7 +144,10 @@ class Reader:
                     yield tag_end, tag_end, _value_attribute(source)
                 syntax = self._syntax(escaped)
                 spaced = text.with_spacers(source)
-                yield start, end, self._document.slot(spaced, syntax, original, line=line_at(start))
+                slot = self._document.slot(spaced, syntax, original, line=line_at(start))
+                if self._marks:
+                    self._marks.add(slot)
+                yield start, end, slot
             elif any(isinstance(piece, Tag) for piece in escaped):
                 yield start, end, original
 

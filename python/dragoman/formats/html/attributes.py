@@ -27,7 +27,7 @@ _LANGUAGE_METAS = names("content-language dc.language language")
 _ROOTS = names("html body")
 _RIGHT_TO_LEFT = names("Adlm Arab Aran Hebr Mand Nkoo Rohg Samr Syrc Thaa")
 
-_ATTRIBUTE = re.compile(r"""(?<=[\s/"'])([^\s/>="']+)\s*=\s*("[^"]*"|'[^']*'|[^\s>]+)""")
+ATTRIBUTE = re.compile(r"""(?<=[\s/"'])([^\s/>="']+)\s*=\s*("[^"]*"|'[^']*'|[^\s>]+)""")
 CHARSET = re.compile(r"""(charset\s*=\s*["']?)([\w.:-]+)""", re.IGNORECASE)
 
 
@@ -76,7 +76,7 @@ class StartTags:
         lacks_direction = token.name == "html" and "dir" not in token.attributes
         if lacks_direction and self._direction == "rtl":
             yield len("<html"), len("<html"), ' dir="rtl"'
-        for match in _ATTRIBUTE.finditer(token.masked):
+        for match in ATTRIBUTE.finditer(token.masked):
             name = match[1].lower()
             start, end = match.span(2)
             raw = token.raw[start:end]

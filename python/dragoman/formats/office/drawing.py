@@ -8,10 +8,10 @@ from functools import partial
 from dragoman.formats import xml
 from dragoman.formats.document import Document
 from dragoman.formats.html.tokens import names
-from dragoman.formats.office import highlights
 from dragoman.formats.office.ooxml import feature_of, with_highlight
 from dragoman.formats.office.reader import PartReader
 from dragoman.formats.office.runs import SUBSCRIPT, SUPERSCRIPT, Item, Style, Text, atom
+from dragoman.formats.review import REVIEW_COLOUR
 from dragoman.formats.xml import Element
 from dragoman.text.markup import Role
 
@@ -116,6 +116,6 @@ def _run(a: str, start: str, properties: str, text: str) -> str:
 
 
 def _marked_run(a: str, start: str, properties: str, text: str) -> str:
-    highlight = f'<{a}highlight><{a}srgbClr val="{highlights.COLOUR}"/></{a}highlight>'
+    highlight = f'<{a}highlight><{a}srgbClr val="{REVIEW_COLOUR}"/></{a}highlight>'
     marked = with_highlight(properties or f"<{a}rPr/>", highlight, _AFTER_HIGHLIGHT)
     return _run(a, start, marked, text)

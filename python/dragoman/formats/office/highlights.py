@@ -1,4 +1,4 @@
-"""The mark for review in an office file: a turquoise highlight, which authors seldom use."""
+"""The mark for review in an office file: a highlight."""
 
 from __future__ import annotations
 
@@ -9,8 +9,8 @@ from itertools import chain
 from dragoman.formats.document import Slot
 from dragoman.formats.office.runs import Feature
 from dragoman.formats.readback import Writer, as_written
+from dragoman.formats.review import REVIEW_COLOUR
 
-COLOUR = "00FFFF"
 COLOUR_NAME = "cyan"
 
 _BACKGROUNDS = ("background-color", "highlight", "shd")  # LibreOffice may save it as shading.
@@ -23,7 +23,7 @@ def mark_of(paragraph: Iterable[Feature], runs: Collection[Iterable[Feature]]) -
     """
     features = chain(paragraph, *runs)
     backgrounds = (value for name, value in features if name in _BACKGROUNDS)
-    if any(COLOUR in value.upper() or COLOUR_NAME in value for value in backgrounds):
+    if any(REVIEW_COLOUR in value.upper() or COLOUR_NAME in value for value in backgrounds):
         return True
     return None if all(map(_is_highlighted, runs)) else False
 

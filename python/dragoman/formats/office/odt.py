@@ -25,6 +25,7 @@ from dragoman.formats.office.runs import (
     atom,
     edge,
 )
+from dragoman.formats.review import REVIEW_COLOUR
 from dragoman.formats.xml import Element
 from dragoman.text.languages import parse
 from dragoman.text.markup import Role
@@ -48,7 +49,7 @@ _REVIEW_STYLE_XML = (
     '<style:style xmlns:style="urn:oasis:names:tc:opendocument:xmlns:style:1.0"'
     ' xmlns:fo="urn:oasis:names:tc:opendocument:xmlns:xsl-fo-compatible:1.0"'
     f' style:name="{_REVIEW_STYLE}" style:family="text">'
-    f'<style:text-properties fo:background-color="#{highlights.COLOUR}"/></style:style>'
+    f'<style:text-properties fo:background-color="#{REVIEW_COLOUR}"/></style:style>'
 )
 _TEXTS = ("svg:title", "svg:desc", "text:index-title-template")
 _GROUPS = {"text:a": "link", "text:meta": "span", "text:ruby": "ruby"}

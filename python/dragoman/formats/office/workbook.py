@@ -5,6 +5,7 @@ from __future__ import annotations
 import html
 import posixpath
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
@@ -17,10 +18,11 @@ from dragoman.formats.xml import Element
 
 # A sheet may have millions of cells with no text of their own. They are scanned, not parsed.
 _CELL = regex.compile(r"<((?:\w+:)?c)(\s[^<>]*?)?(?:/>|>(?:[^<]+|<(?!/?\1[\s/>]))*+</\1\s*>)")
-_ADDRESS = re.compile(r"""\sr\s*=\s*["'](\w+)""")
 _ROWS = re.compile(r"<((?:\w+:)?sheetData)>")
 _SHARED_STRING = re.compile(
-    r"""<(?:\w+:)?c(?=[^<>]*?\st\s*=\s*["']s["'])(\s[^<>]*)>\s*<(?:\w+:)?v>(\d{1,9})<"""
+    r"""<(?:\w+:)?c (?=[^<>]*?\st\s*=\s*["']s["']) (?=[^<>]*?\sr\s*=\s*["'](\w+)|)
+        \s[^<>]*> \s* <(?:\w+:)?v>(\d{1,9})<""",
+    re.VERBOSE,
 )
 _TYPES_OF_TEXT = ("inlineStr", "'str'", '"str"')
 _OWN_TEXT = re.compile(r"""["'](?:inlineStr["']|str["'][^>]*>\s*<(?:\w+:)?v[\s>])""")
@@ -71,7 +73,7 @@ def survey(package: Package) -> Workbook:
         with archive.reading(name) as source:
             _note_formulas(workbook, source)
             _note_shared_strings(workbook, name, source)
-            workbook.sheets[name] = _without_plain_cells(source)
+            workbook.sheets[name] = without_plain_cells(source)
             for match in _FILTER.finditer(workbook.sheets[name]):
                 workbook.sought.add(xml.parse(match[0], archive.document).get("val").lower())
         archive.document.check_cancelled()
@@ -116,15 +118,19 @@ def _sheet_names(package: Package, name: str, root: Element) -> dict[str, str]:
     return {parts.get(sheet.get("r:id"), ""): sheet.get("name") for sheet in sheets}
 
 
+def shared_strings_in(sheet: str) -> Iterator[tuple[str, int]]:
+    """The address of each cell that shows a shared string, if it states one, and the index."""
+    return ((address, int(index)) for address, index in _SHARED_STRING.findall(sheet))
+
+
 def _note_shared_strings(workbook: Workbook, name: str, source: str) -> None:
     sheet = workbook.sheet_names.get(name, name)
-    for attributes, index in _SHARED_STRING.findall(source):
-        if int(index) not in workbook.cells:
-            address = _ADDRESS.search(attributes)
-            workbook.cells[int(index)] = f"{sheet}!{address[1]}" if address else sheet
+    for address, index in shared_strings_in(source):
+        if index not in workbook.cells:
+            workbook.cells[index] = f"{sheet}!{address}" if address else sheet
 
 
-def _without_plain_cells(source: str) -> str:
+def without_plain_cells(source: str) -> str:
     """With spaces in the place of the cells that hold no text of their own."""
     start = _ROWS.search(source)
     end = source.rfind(f"</{start[1]}>") if start else -1

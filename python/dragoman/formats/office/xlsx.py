@@ -10,6 +10,7 @@ from functools import cached_property, partial
 from dragoman.formats import xml
 from dragoman.formats.archive import Archive, archive_format
 from dragoman.formats.document import Document, Joined, Slot, has_letters
+from dragoman.formats.office.cell_marks import CellMarks
 from dragoman.formats.office.drawing import DRAWING_PARTS, DrawingReader
 from dragoman.formats.office.ooxml import PREFIXES, STRUCTURE, Package, feature_of
 from dragoman.formats.office.reader import PartReader
@@ -85,10 +86,13 @@ class _Label:
 class _SheetReader(PartReader):
     """Reads sheets, and the parts that hold their strings, comments and tables."""
 
-    def __init__(self, workbook: Workbook, labels: _Labels, document: Document) -> None:
+    def __init__(
+        self, workbook: Workbook, labels: _Labels, marks: CellMarks, document: Document
+    ) -> None:
         super().__init__(document)
         self._workbook = workbook
         self._labels = labels
+        self._marks = marks
         self._part_name = document.part or ""
         self._place = self._part_name
         self._shared_strings = 0
@@ -110,41 +114,44 @@ class _SheetReader(PartReader):
 
     def _shared_string(self, string: Element) -> None:
         self._place = self._workbook.cells.get(self._shared_strings, self._part_name)
+        if slot := self._cell_text(string):
+            self._marks.add_shared(self._shared_strings, slot)
         self._shared_strings += 1
-        self._cell_text(string)
 
     def _cell(self, cell: Element) -> None:
         string = cell.find("x:v" if cell.get("t") == "str" else "x:is")
         if string and not cell.find("x:f"):
             sheet = self._workbook.sheet_names.get(self._part_name, self._part_name)
             self._place = f"{sheet}!{cell.get('r')}"
-            self._cell_text(string)
+            if slot := self._cell_text(string):
+                self._marks.add_own(self._part_name, cell.get("r"), slot)
 
-    def _cell_text(self, string: Element) -> None:
+    def _cell_text(self, string: Element) -> Slot | None:
+        """The slot whose translation the cell will show, if there is one."""
         texts = list(_texts(string))
         text = text_in(texts)
         is_label = text in self._workbook.table_labels
         if not has_letters([text]):
-            return
+            return None
         if not (is_label or self._workbook.is_sought(text)):
-            self._rich_text(string, texts)
-            return
+            return self._rich_text(string, texts)
         self.document.part = self._place
         slot = self.document.slot([text], _Limited([text_of], longest=_LONGEST_MESSAGE))
         self.document.part = self._part_name
         if self._workbook.is_sought(text):
             slot.caution = _SOUGHT
-            return
+            return None
         self._labels.slots.setdefault(text, slot)
         label = _Label(self._labels, text, is_attribute=False)
         x = string.prefix
         wrapped = Joined([f'<{x}t xml:space="preserve">', label, f"</{x}t>"])
         self.edits.append(string.replacing_content(label if string.name == "x:v" else wrapped))
+        return slot
 
-    def _rich_text(self, string: Element, texts: Iterable[Text]) -> None:
+    def _rich_text(self, string: Element, texts: Iterable[Text]) -> Slot | None:
         """The readings of Japanese words go with the source."""
         span = string.inner_start, string.inner_end
-        self.passage(string.source, span, texts, lambda write: _Limited([write]))
+        return self.passage(string.source, span, texts, lambda write: _Limited([write]))
 
     def _comment(self, comment: Element) -> None:
         self._place = f"{self._part_name}, cell {comment.get('ref')}"
@@ -264,7 +271,8 @@ def _read(archive: Archive) -> None:
     package = Package(archive, "XLSX", "spreadsheetml|ms-excel")
     workbook = survey(package)
     archive.shares_slots = bool(workbook.table_labels)
-    reader = partial(_SheetReader, workbook, _Labels(workbook.table_labels))
+    labels = _Labels(workbook.table_labels)
+    reader = partial(_SheetReader, workbook, labels, CellMarks(package, workbook))
     package.read(reader, "sharedStrings")
     for name, scanned in workbook.sheets.items():
         with archive.reading(name) as source:
@@ -274,4 +282,4 @@ def _read(archive: Archive) -> None:
     package.read(DrawingReader, "drawing", *DRAWING_PARTS)
 
 
-XLSX = archive_format(_read, STRUCTURE)
+XLSX = archive_format(_read, STRUCTURE, marks_review=True)
