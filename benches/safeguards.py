@@ -7,9 +7,11 @@ import argparse
 import html
 import itertools
 import json
+import operator
 import random
 import re
 import resource
+import statistics
 import tempfile
 import time
 from collections import Counter
@@ -63,10 +65,12 @@ def harm(arguments, name):
         results[raw] = translator.translate(lines, raw=raw, beam_size=arguments.beam_size)
         seconds[raw].append(now(arguments) - start)
     raw_rate, rate = (len(lines) / min(seconds[raw]) for raw in (True, False))
+    paired = statistics.median(map(operator.truediv, seconds[True], seconds[False]))
     print(
         f"{name}: chrF {chrf(results[True], references):.2f} raw,"
         f" {chrf(results[False], references):.2f} guarded;"
-        f" {raw_rate:.0f} and {rate:.0f} lines/s ({rate / raw_rate:.0%}); {warned(results[False])}"
+        f" {raw_rate:.0f} and {rate:.0f} lines/s at best ({rate / raw_rate:.1%}),"
+        f" {paired:.1%} in the median pair of runs; {warned(results[False])}"
     )
 
 

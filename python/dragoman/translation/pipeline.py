@@ -106,10 +106,15 @@ def stream(
 
 
 def _order(sources: Sequence[str | Sequence[Piece]]) -> Sequence[int]:
-    """With the longest first, the model ends on short sentences, and has retried the long ones."""
+    """An order in which few retries are left for the end, when the model has nothing else to do.
+
+    The shortest texts most often need second opinions, and the longest take longest to retry.
+    """
     if len(sources) <= FIRST_GROUP:  # They all start at once.
         return range(len(sources))
-    return sorted(range(len(sources)), key=lambda index: -_length(sources[index]))
+    by_length = sorted(range(len(sources)), key=lambda index: _length(sources[index]))
+    shortest = len(sources) // 8
+    return [*by_length[:shortest], *reversed(by_length[shortest:])]
 
 
 def _length(source: str | Sequence[Piece]) -> int:
