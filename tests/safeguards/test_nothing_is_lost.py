@@ -200,3 +200,14 @@ def test_a_chain_keeps_tags_and_terms(t5_small, script):
             "<p>Open the <b>vault</b> for {user}.</p>", format="html", glossary={"vault": "A&B"}
         )
     assert re.fullmatch(r"<p>.*<b>A&amp;B</b> pour \{user\}\.</p>", result.text)
+
+
+def test_a_sentence_that_t5_makes_up_is_flagged(t5_small, data):
+    """Greedy search makes up sentences for these lines, which have none of their names."""
+    lines = (data / "mt" / "eng.txt").read_text("utf-8").splitlines()
+    starts = ("Officials released video", "Mike Coupe, the chief", "On Friday morning, LSU")
+    sources = [next(line for line in lines if line.startswith(start)) for start in starts]
+    results = t5_small.translate(sources, beam_size=1)
+    assert ["unlikely"] in map(kinds, results)
+    for result, name in zip(results, ["Simpson", "Coupe", "Wade"], strict=True):
+        assert name in result.text

@@ -20,6 +20,8 @@ class WarningKind(str, enum.Enum):
     """The translation is far shorter than its source."""
     OVERLONG = "overlong"
     """The translation is far longer than its source, so the model has invented some."""
+    UNLIKELY = "unlikely"
+    """The model was so unsure of a whole sentence that it has probably invented it."""
     PUNCTUATION = "punctuation"
     """The translation lacks or adds a bracket or a symbol."""
     REPETITION = "repetition"

@@ -28,6 +28,8 @@ class Family:
     """Longer sentences are cut, since models trained on sentences drop parts of longer inputs."""
     markers: Sequence[str] = ("X{}", "XY{}", "{}X")
     """Words that the model copies, to stand in for protected text. The best comes first."""
+    least_score: float | None = None
+    """A sentence with a lower mean log-probability is seldom a translation. None if not known."""
     decodes_incrementally = True
     """Whether more tokens only ever append to the text."""
 

@@ -31,6 +31,8 @@ class T5(Family):
         for name, task in (self.config.get("task_specific_params") or {}).items():
             if pair := _TASK.fullmatch(name):
                 self._tasks[pair.groups()] = task
+        if self._tasks:  # These models also learnt to continue a text, and at times fall into that.
+            self.least_score = -1.0
         self.sources = LanguageSet("source", (str(source) for source, _ in self._tasks))
         self.targets = LanguageSet("target", (str(target) for _, target in self._tasks))
 

@@ -63,7 +63,11 @@ class RetryPolicy:
     def after(self, attempts: Sequence[Attempt], best: Attempt) -> list[Approach]:
         """Approaches that may do better than the best attempt, if it has a problem."""
         output = best.output
-        if output.finish_reason == "stop" and not (best.review.problems or output.has_unknown):
+        # An unlikely sentence comes of the search that the caller chose.
+        faults = [kind for kind, _ in best.review.problems if kind is not WarningKind.UNLIKELY]
+        is_first = len(attempts) == 1
+        has_problem = output.has_unknown or (faults if is_first else best.review.problems)
+        if output.finish_reason == "stop" and not has_problem:
             return []
         # Each retry builds on the last that differed in its masking or its penalties.
         direct = [each for each in attempts if not each.approach.carrier]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from dragoman.text.sentences import Span
+from dragoman.text.warnings import WarningKind
 from dragoman.translation.encoder_decoder import EncoderDecoderEngine
 from dragoman.translation.engine import Output
 from dragoman.translation.safeguards import attention, carriers
@@ -14,6 +15,8 @@ from dragoman.translation.safeguards.masking import Masked
 from dragoman.translation.safeguards.passage import Query, Sentence
 from dragoman.translation.safeguards.retries import Approach, Attempt, RetryPolicy
 from dragoman.translation.safeguards.stage import Stage, StageOptions, one_line
+
+_FEWEST_TOKENS_TO_JUDGE = 10  # A model may rightly be unsure of a few words.
 
 
 class SentenceStage(Stage):
@@ -58,7 +61,16 @@ class SentenceStage(Stage):
                 return None
             output = replace(output, text=label)
         source_tokens = len(output.source_tokens) - self._overhead
-        return self._reviewed(query, output, sentence.given, source_tokens)
+        attempt = self._reviewed(query, output, sentence.given, source_tokens)
+        if self._is_unlikely(output):
+            attempt.review.reject(WarningKind.UNLIKELY, "The model seems to have made this up")
+        return attempt
+
+    def _is_unlikely(self, output: Output) -> bool:
+        least = self.engine.family.least_score
+        if least is None or not self._policy.may_choose:
+            return False
+        return output.score < least and len(output.tokens) >= _FEWEST_TOKENS_TO_JUDGE
 
     def _attention(self, output: Output, source: str, text: str) -> Attention | None:
         return Attention.of(self.engine.family, output, source, text)

@@ -11,6 +11,7 @@ from dragoman.translation.safeguards.retries import Attempt, copied_words
 
 _SEVERITIES = {
     WarningKind.EMPTY: 20,
+    WarningKind.UNLIKELY: 12,
     WarningKind.REPETITION: 10,
     WarningKind.OVERLONG: 9,
     WarningKind.COMMENTARY: 9,
