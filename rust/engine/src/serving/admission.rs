@@ -148,7 +148,7 @@ impl Queue {
             most_requests: limits.outputs,
             most_prompt_rows: limits.rows,
             most_hypotheses: limits.outputs,
-            most_group_hypotheses: usize::MAX,
+            most_group_hypotheses: limits.group_hypotheses,
         };
         for request in running {
             let tokens = request.demand().tokens;

@@ -55,7 +55,15 @@ impl Batch {
         let mut requests = self.running.iter().chain(waiting.heads());
         let holds_logits = requests.any(|request| request.scoring() == Scoring::Whole);
         let row_logits = if holds_logits { self.model.info.model.vocabulary_size } else { 1 };
-        Limits::new(transformer.row_cost(0), row_cost, row_logits, threads)
+        let limits = Limits::new(transformer.row_cost(0), row_cost, row_logits, threads);
+        limits.with_cache(self.cache_of_chats(), transformer.sparsity, threads)
+    }
+
+    /// The bytes that running requests without a source would hold, if they shared no pages.
+    fn cache_of_chats(&self) -> usize {
+        let chats = self.running.iter().filter(|request| request.source.is_empty());
+        let hypotheses = chats.flat_map(|request| &request.hypotheses);
+        hypotheses.map(|each| self.cache.own.layout.peak_bytes(each.tokens.len(), 1)).sum()
     }
 
     /// The products of one token with the longest context.

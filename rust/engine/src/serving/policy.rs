@@ -23,6 +23,10 @@ const SENTENCES_PER_THREAD: usize = 32;
 pub(super) const LANE_ROWS: std::ops::RangeInclusive<usize> = 8..=144;
 /// Up to this many rows cost little more than one.
 const CHEAP_ROWS: usize = 12;
+/// With so many decoding rows and the prompts that follow them, a step no longer waits for memory.
+const BUSY_ROWS_PER_THREAD: usize = 12;
+/// Running requests may take so much cache for the little speed that more rows than that still give.
+const SPARE_CACHE_BYTES: usize = 256 << 20;
 
 pub(super) struct Limits {
     /// Rows of a step, unless more than this are decoding.
@@ -33,6 +37,8 @@ pub(super) struct Limits {
     spare_rows: usize,
     /// Rows whose logits are computed in one step, and so hypotheses that run at once.
     pub outputs: usize,
+    /// Hypotheses of one group that run at once.
+    pub group_hypotheses: usize,
     /// Translations that run at once.
     pub sentences: usize,
     /// Source tokens that are encoded between two steps.
@@ -52,6 +58,7 @@ impl Limits {
             spare_rows: threads * SPARE_ROWS_PER_THREAD,
             outputs: threads
                 * outputs.clamp(*HYPOTHESES_PER_THREAD.start(), *HYPOTHESES_PER_THREAD.end()),
+            group_hypotheses: usize::MAX,
             sentences: threads * SENTENCES_PER_THREAD,
             source_rows: affordable.min(4 * LANE_ROWS.end() * threads),
         }
@@ -61,6 +68,15 @@ impl Limits {
     pub fn with_sparsity(self, sparsity: usize, row_cost: usize) -> Self {
         let affordable = (2 * PRODUCTS_PER_STEP / row_cost).max(self.rows);
         Self { rows: (self.rows * sparsity).min(affordable).min(MOST_STEP_ROWS), ..self }
+    }
+
+    /// For when the running requests have `bytes` of cache. A large group then runs only enough
+    /// of them to keep the threads busy.
+    pub fn with_cache(self, bytes: usize, sparsity: usize, threads: usize) -> Self {
+        if bytes <= SPARE_CACHE_BYTES {
+            return self;
+        }
+        Self { group_hypotheses: BUSY_ROWS_PER_THREAD * threads * sparsity, ..self }
     }
 
     /// For when a short request may arrive at any moment, and will wait for the step under way.
@@ -154,6 +170,16 @@ mod tests {
     use rand::{RngExt, SeedableRng};
 
     use super::*;
+
+    #[test]
+    fn a_group_is_held_back_only_once_its_cache_is_large() {
+        let most = |bytes, sparsity| {
+            Limits::new(1 << 30, 1 << 30, 50_000, 2).with_cache(bytes, sparsity, 2).group_hypotheses
+        };
+        assert!(most(100 << 20, 1) > 1000);
+        assert!((16..=32).contains(&most(1 << 30, 1)));
+        assert_eq!(most(1 << 30, 8), 8 * most(1 << 30, 1));
+    }
 
     #[test]
     fn lanes_hold_every_request_and_about_equal_rows() {

@@ -64,6 +64,11 @@ impl Acceptance {
         self.rate(Kind::AnyOfDrafter)
     }
 
+    /// The same, but no less than is assumed of a drafter before its first guess.
+    pub fn at_best(&self) -> f32 {
+        self.of_drafter().max(Kind::AnyOfDrafter.prior())
+    }
+
     /// Compares guesses with the `tokens` that were then chosen, whether a step ran them or not.
     pub fn learn(&mut self, guesses: &[Guess], tokens: &[u32]) {
         for (guess, &token) in guesses.iter().zip(tokens) {

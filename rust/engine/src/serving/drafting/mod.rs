@@ -31,10 +31,14 @@ use step_costs::{MOST_ROWS, StepCosts, Timing};
 /// Once in so many rounds a step runs with no guess, and once with one more than seems to pay.
 /// Costs that are never measured would otherwise stay wrong.
 const TRIAL_PERIOD: u64 = 64;
+/// Once in so many rounds a drafter runs even if the costs speak against it, to measure them anew.
+const DRAFTER_TRIAL_PERIOD: u64 = 256;
 /// The rounds before the first period that also run with no guess.
 const EARLY_TRIALS: [u64; 3] = [1, 4, 16];
 /// A batch lasts as long as its slowest request, which gains less from guesses than the average does.
 const BATCH_DISCOUNT: f32 = 0.75;
+/// The share of a batch's step that a drafter must be expected to save, for it has prompts to read.
+const LEAST_BATCH_SAVING: f32 = 0.1;
 /// The speedup follows about this many of the latest rounds.
 const HORIZON: f32 = 32.0;
 
@@ -56,6 +60,11 @@ impl Drafting {
         let cost = |drafter: &Drafter| drafter.transformer.row_cost(0);
         let size =
             model.drafter.as_ref().map_or(0, cost) as f32 / model.transformer.row_cost(0) as f32;
+        Self::with_drafter_of(size)
+    }
+
+    /// `size` is the drafter's as a share of the model's.
+    fn with_drafter_of(size: f32) -> Self {
         Self {
             acceptance: Acceptance::default(),
             step_costs: StepCosts::default(),
@@ -103,7 +112,7 @@ impl Drafting {
             }
         }
         if let Some(drafter) = &model.drafter {
-            let mut lanes = self.lanes(drafter, &mut guessers, limit);
+            let mut lanes = self.lanes(drafter, &mut guessers, limit, sure_rows);
             let vocabulary = model.transformer.output.outputs();
             while lanes.iter().any(|lane| lane.is_active) {
                 let pass =
@@ -127,8 +136,27 @@ impl Drafting {
     /// What one more token saves, in steps of one row, at the pace that guesses have been giving.
     fn token_value(&self, sure_rows: usize) -> f32 {
         let speedup = (self.mean_tokens / self.mean_cost).max(1.0);
+        self.plain_token_value(sure_rows) / speedup
+    }
+
+    /// The same where nothing is guessed.
+    fn plain_token_value(&self, sure_rows: usize) -> f32 {
         let discount = if sure_rows > 1 { BATCH_DISCOUNT } else { 1.0 };
-        discount * self.step_costs.of(sure_rows) / sure_rows as f32 / speedup
+        discount * self.step_costs.of(sure_rows) / sure_rows as f32
+    }
+
+    /// Whether a good drafter's first guess for each of so many `requests` would pay for its pass
+    /// and its rows. It does not in a batch that is bound by arithmetic.
+    fn drafter_may_pay(&self, requests: usize, sure_rows: usize) -> bool {
+        let gain = requests as f32 * self.acceptance.at_best() * self.plain_token_value(sure_rows);
+        let row_cost = self.step_costs.of(sure_rows + requests) - self.step_costs.of(sure_rows);
+        let saving = gain - row_cost - self.ledger.cost_of_pass(requests);
+        let least_share = if sure_rows > 1 { LEAST_BATCH_SAVING } else { 0.0 };
+        saving > least_share * self.step_costs.of(sure_rows)
+    }
+
+    fn is_drafter_trial(&self, sure_rows: usize) -> bool {
+        self.rounds[sure_rows] % DRAFTER_TRIAL_PERIOD == DRAFTER_TRIAL_PERIOD - TRIAL_PERIOD / 2
     }
 
     /// The requests for which the drafter is the better guesser, and can afford to catch up.
@@ -137,7 +165,10 @@ impl Drafting {
         drafter: &Drafter,
         guessers: &'a mut [Guesser<'r>],
         limit: usize,
+        sure_rows: usize,
     ) -> Vec<Lane<'a, 'r>> {
+        let requests = guessers.len();
+        let may_pay = self.drafter_may_pay(requests, sure_rows) || self.is_drafter_trial(sure_rows);
         let mut lanes = Vec::new();
         for guesser in guessers {
             let limit = Self::limit(guesser, limit);
@@ -148,11 +179,14 @@ impl Drafting {
             };
             if guesser.decoding.draft_tokens.is_none() {
                 let free_chance = self.acceptance.chances(&guesser.draft.free).next();
-                if free_chance.is_some_and(|chance| chance > self.acceptance.of_drafter()) {
+                if !may_pay
+                    || free_chance.is_some_and(|chance| chance > self.acceptance.of_drafter())
+                {
                     continue;
                 }
                 let is_prompt = !guesser.draft.has_read_prompt;
-                let room = guesser.single.room(guesser.hypothesis);
+                // A token saves only its share of a step.
+                let room = guesser.single.room(guesser.hypothesis) / requests;
                 let Some(bought) = self.ledger.buy_rows(rows, is_prompt, room) else { continue };
                 rows = bought;
             }
@@ -166,7 +200,7 @@ impl Drafting {
     fn stop_unpromising(&self, lanes: &mut [Lane], sure_rows: usize) {
         let guesses: usize = lanes.iter().map(|lane| lane.guesser.draft.of_drafter.len()).sum();
         let rows = sure_rows + guesses;
-        let row_cost = self.step_costs.of(rows + 1) - self.step_costs.of(rows);
+        let row_cost = self.step_costs.least_of_more(sure_rows, rows, 1);
         let value = self.acceptance.of_drafter() * self.token_value(sure_rows);
 
         let is_adaptive = |lane: &&mut Lane| {
@@ -209,14 +243,17 @@ impl Drafting {
         let (mut best_count, mut best_gain, mut tokens) = (0, 0.0, 0.0);
         for (count, (chance, _)) in (1..).zip(&chances) {
             tokens += chance;
-            let gain =
-                tokens * value - (self.step_costs.of(rows + count) - self.step_costs.of(rows));
+            let gain = tokens * value - self.step_costs.least_of_more(sure_rows, rows, count);
             if gain > best_gain {
                 (best_count, best_gain) = (count, gain);
             }
         }
-        let is_trial = self.rounds[sure_rows] % TRIAL_PERIOD == TRIAL_PERIOD / 2;
-        for &(_, index) in chances.iter().take(best_count + usize::from(is_trial)) {
+        let on_trial = if self.is_drafter_trial(sure_rows) {
+            guessers.len()
+        } else {
+            usize::from(self.rounds[sure_rows] % TRIAL_PERIOD == TRIAL_PERIOD / 2)
+        };
+        for &(_, index) in chances.iter().take(best_count + on_trial) {
             counts[index] += 1;
         }
         counts
@@ -227,6 +264,7 @@ impl Drafting {
         let rows: usize = requests.iter().map(Request::rows).sum();
         let (mut all, mut of_drafter) = (Tally::default(), Tally::default());
         let mut has_fixed_drafts = false;
+        let (mut least_before, mut least_after) = (usize::MAX, usize::MAX);
         for Guesser { decoding, hypothesis, draft, .. } in
             requests.iter_mut().filter_map(Guesser::of)
         {
@@ -240,18 +278,22 @@ impl Drafting {
                 of_drafter.add(draft.verified, accepted);
             }
             draft.drafted_tokens += draft.verified;
+            least_before = least_before.min(draft.accepted_tokens);
             draft.accepted_tokens += accepted;
+            least_after = least_after.min(draft.accepted_tokens);
             draft.drop_guesses();
             has_fixed_drafts |= decoding.draft_tokens.is_some();
         }
         if all.requests > 0 && rows > 0 && !has_fixed_drafts {
             let timing =
                 Timing { sure_rows: rows - all.verified, rows, seconds: time.as_secs_f32() };
-            self.book(timing, all, of_drafter);
+            self.book(timing, all, of_drafter, least_after - least_before);
         }
     }
 
-    fn book(&mut self, timing: Timing, all: Tally, of_drafter: Tally) {
+    /// The request that has gained least from guesses is now `saved_steps` further ahead. The
+    /// drafter earns only those, since a batch lasts as long as that request.
+    fn book(&mut self, timing: Timing, all: Tally, of_drafter: Tally, saved_steps: usize) {
         self.step_costs.learn(timing);
         let Timing { sure_rows, rows, seconds } = timing;
         let cost = self.step_costs.of(rows);
@@ -263,7 +305,8 @@ impl Drafting {
         let pass_rows = of_drafter.requests.max(1);
         let drafter_cost = self.passes.len() as f32 * self.ledger.cost_of_pass(pass_rows);
         let row_cost = cost - self.step_costs.of(rows - of_drafter.verified);
-        let savings = of_drafter.accepted as f32 * plain_cost / sure_rows as f32;
+        let saved_tokens = saved_steps.min(of_drafter.accepted) * all.requests;
+        let savings = saved_tokens as f32 * plain_cost / sure_rows as f32;
         let scale = self.step_costs.of(all.requests);
         self.ledger.book(plain_cost, savings - row_cost - drafter_cost, scale);
 
@@ -286,5 +329,38 @@ impl Tally {
         self.requests += 1;
         self.verified += verified;
         self.accepted += accepted;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_drafter_joins_a_large_batch_only_where_rows_prove_cheap() {
+        for (seconds_per_row, pays) in [(0.0, true), (1.0, false)] {
+            let mut drafting = Drafting::with_drafter_of(0.08);
+            assert!(drafting.drafter_may_pay(1, 1) && drafting.drafter_may_pay(2, 2));
+            assert!(!drafting.drafter_may_pay(8, 8));
+            for rows in [8, 16].into_iter().cycle().take(8) {
+                let seconds = 1.0 + seconds_per_row * rows as f32;
+                drafting.step_costs.learn(Timing { sure_rows: 8, rows, seconds });
+            }
+            assert_eq!(drafting.drafter_may_pay(8, 8), pays);
+        }
+    }
+
+    #[test]
+    fn a_drafter_pauses_if_it_does_nothing_for_the_slowest_request() {
+        for (saved_steps, goes_on) in [(1, true), (0, false)] {
+            let mut drafting = Drafting::with_drafter_of(0.08);
+            drafting.passes.push(Pass { rows: 3, seconds: 0.15 });
+            let tally = Tally { requests: 3, verified: 3, accepted: 2 };
+            for _ in 0..20 {
+                let timing = Timing { sure_rows: 3, rows: 6, seconds: 1.2 };
+                drafting.book(timing, tally, tally, saved_steps);
+            }
+            assert_eq!(drafting.ledger.buy_rows(1, false, 100).is_some(), goes_on);
+        }
     }
 }

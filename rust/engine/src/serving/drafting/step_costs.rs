@@ -9,8 +9,11 @@ pub(super) const MOST_ROWS: usize = 48;
 const PRIOR_KNEE_ROWS: f32 = 6.0;
 /// An estimate follows about this many of its latest measurements.
 const HORIZON: f32 = 24.0;
-/// A time that is further off than this, as a logarithm, was probably disturbed.
-const MOST_ERROR: f32 = 0.3;
+/// A time that is further off than this, as a logarithm, was probably disturbed. The bound narrows
+/// as a cost becomes certain.
+const MOST_ERROR: std::ops::RangeInclusive<f32> = 0.1..=0.3;
+/// The share of a sure row's cost by which the estimate for a row that was measured once may be high.
+const DOUBT: f32 = 0.1;
 
 #[derive(Clone, Copy)]
 pub(super) struct Timing {
@@ -61,6 +64,15 @@ impl StepCosts {
         *self.costs.get(rows.max(1) - 1).unwrap_or(&(most * rows as f32 / MOST_ROWS as f32))
     }
 
+    /// The least that it may cost to extend a step from `rows` by `more`. With the likeliest cost,
+    /// a row that was once measured too high would never run, and so never be measured again.
+    pub fn least_of_more(&self, sure_rows: usize, rows: usize, more: usize) -> f32 {
+        let last = self.growths.get(rows + more - 2);
+        let doubt = DOUBT * last.map_or(0.0, Growth::uncertainty).sqrt();
+        let margin = doubt * self.of(rows) / sure_rows as f32;
+        (self.of(rows + more) - self.of(rows) - margin).max(0.0)
+    }
+
     pub fn learn(&mut self, timing: Timing) {
         let Some(previous) = self.previous.replace(timing) else { return };
         let [short, long] =
@@ -70,9 +82,12 @@ impl StepCosts {
         }
         let between = &mut self.growths[short.rows - 1..long.rows - 1];
         let expected: f32 = between.iter().map(|growth| growth.logarithm).sum();
-        let error = ((long.seconds / short.seconds).ln() - expected).clamp(-MOST_ERROR, MOST_ERROR);
+        let uncertainty: f32 = between.iter().map(Growth::uncertainty).sum();
+        let (narrowest, widest) = MOST_ERROR.into_inner();
+        let bound = (widest * uncertainty.sqrt()).clamp(narrowest, widest);
+        let error = ((long.seconds / short.seconds).ln() - expected).clamp(-bound, bound);
         // The least certain take most of the correction. The measurement's own uncertainty is 1/2.
-        let uncertainty = between.iter().map(Growth::uncertainty).sum::<f32>() + 0.5;
+        let uncertainty = uncertainty + 0.5;
         let share = (between.len() as f32).recip();
         for growth in between {
             growth.logarithm += error * growth.uncertainty() / uncertainty;
@@ -95,6 +110,17 @@ mod tests {
     use rand::{RngExt, SeedableRng};
 
     use super::*;
+
+    #[test]
+    fn a_row_is_given_the_benefit_of_the_doubt_until_it_is_well_measured() {
+        let mut costs = StepCosts::default();
+        let mut margins = Vec::new();
+        for rows in [1, 2].into_iter().cycle().take(100) {
+            costs.learn(Timing { sure_rows: 1, rows, seconds: 3.0 + rows as f32 });
+            margins.push(costs.of(2) - costs.of(1) - costs.least_of_more(1, 1, 1));
+        }
+        assert!(margins[2] > 0.05 && margins[99] < 0.02, "{margins:?}");
+    }
 
     #[test]
     fn costs_are_found_through_noise_stalls_and_a_change_of_pace() {
