@@ -1,13 +1,14 @@
 """Compares logits with llama.cpp's on the same GGUF files.
 
-python benches/agreement.py --llama-perplexity PATH --text eng.txt LLAMA.gguf OTHER.gguf...
+python benches/agreement.py --llama-perplexity PATH --avx2 FOLDER --text eng.txt LLAMA.gguf OTHER...
 
-Both sides round their activations, so they never agree exactly. The first file sets the standard:
-the script fails if another is more than twice as far from llama.cpp. Each side's distance from our
-float32, which rounds nothing, shows how much a model amplifies rounding.
+Both sides round their activations, so they never agree exactly, and some models amplify that more
+than others. How much shows in llama.cpp's distance from its own AVX2 build. The first file sets the
+standard: the script fails if, measured by that, another is over a tenth further from llama.cpp.
 """
 
 import argparse
+import os
 import subprocess
 import sys
 import tempfile
@@ -16,15 +17,17 @@ from pathlib import Path
 import numpy as np
 from dragoman import ChatModel, Prompt
 
-ALLOWED_FACTOR = 2
+ALLOWED_FACTOR = 1.1
 
 
-def theirs(binary, file, text, context, threads):
+def theirs(binary, file, text, context, threads, ggml_folder=None):
     """The tokens of the text's first window, and the log probabilities after its second half."""
     with tempfile.NamedTemporaryFile() as saved:
         work = ["-c", context, "-b", context, "--chunks", 1, "--kl-divergence-base", saved.name]
         command = [binary, "-m", file, "-f", text, "-t", threads, *work]
-        subprocess.run(list(map(str, command)), capture_output=True, check=True)
+        libraries = {"LD_LIBRARY_PATH": str(ggml_folder)} if ggml_folder else {}
+        environment = os.environ | libraries
+        subprocess.run(list(map(str, command)), capture_output=True, check=True, env=environment)
         data = np.fromfile(saved.name, np.uint8, offset=len("_logits_"))
     integers = data.view(np.int32)
     vocabulary = integers[1]
@@ -61,29 +64,25 @@ def main():
     add = parser.add_argument
     add("files", nargs="+", type=Path, help="GGUF files")
     add("--llama-perplexity", required=True, type=Path, help="the peer's binary")
+    add("--avx2", required=True, type=Path, metavar="FOLDER", help="with an AVX2 libggml-cpu")
     add("--text", required=True, type=Path)
     add("--context", type=int, default=768, help="in tokens; let it pass the models' windows")
     add("--threads", type=int, default=2)
     arguments = parser.parse_args()
 
-    print("| File | Between the two | Ours from float32 | llama.cpp from float32 | KL divergence |")
+    print("| File | Ours from llama.cpp | Its AVX2 build from it | Ratio | KL divergence |")
     print("|---|---|---|---|---|")
-    distances = []
+    ratios = []
     for file in arguments.files:
-        tokens, peer = theirs(
-            arguments.llama_perplexity, file, arguments.text, arguments.context, arguments.threads
-        )
+        run = arguments.llama_perplexity, file, arguments.text, arguments.context, arguments.threads
+        tokens, peer = theirs(*run)
+        _, second_build = theirs(*run, arguments.avx2)
         own = ours(file, tokens, threads=arguments.threads)
-        exact = ours(file, tokens, threads=arguments.threads, precision="float32")
-        errors = [
-            relative_error(own, peer),
-            relative_error(exact, own),
-            relative_error(exact, peer),
-        ]
-        distances.append(errors[0])
-        cells = [file.name, *(f"{error:.2%}" for error in errors), f"{divergence(own, peer):.5f}"]
-        print(f"| {' | '.join(cells)} |", flush=True)
-    return int(not all(distance <= ALLOWED_FACTOR * distances[0] for distance in distances))
+        distance, floor = relative_error(own, peer), relative_error(second_build, peer)
+        ratios.append(distance / floor)
+        cells = f"{distance:.2%} | {floor:.2%} | {ratios[-1]:.2f}"
+        print(f"| {file.name} | {cells} | {divergence(own, peer):.5f} |", flush=True)
+    return int(max(ratios) > ALLOWED_FACTOR * ratios[0])
 
 
 if __name__ == "__main__":
