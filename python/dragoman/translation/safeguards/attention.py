@@ -66,10 +66,10 @@ class Attention:
         weights, width, ends = self._weights, len(self._source_ends), self._ends
         first = bisect_right(self._source_ends, span[0])
         last = min(bisect_left(self._source_ends, span[1]) + 1, width)
-        columns = [weights[column::width] for column in range(first, last)]
-        if not columns:
+        if first >= last:
             return [0.0] * len(units)
-        totals = [0.0, *accumulate(map(sum, zip(*columns, strict=True)))]  # By token.
+        by_token = [sum(weights[row + first : row + last]) for row in range(0, len(weights), width)]
+        totals = list(accumulate(by_token, initial=0.0))
         shares = []
         for start, end in units:
             last = min(bisect_left(ends, end) + 1, len(ends))
