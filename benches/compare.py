@@ -1,14 +1,16 @@
 """Times Dragoman against CTranslate2, Bergamot, llama.cpp and ik_llama.cpp, on Linux.
 
 The sides take turns, each in a process of its own. The first round tries each peer's plausible
-settings and later rounds keep its fastest. A rate is the best of its rounds. Memory is the peak of
-the process; against a C program, ours is the growth after `import dragoman`. A peer that is not
-given is left out. Options can be kept in a file, one per line, and named as @FILE.
+settings and later rounds keep its fastest. A rate is the best of its rounds, and a share of the
+memory limit their median. Memory is the peak of the process; against a C program, ours is the
+growth after `import dragoman`. A peer that is not given is left out. Options can be kept in a file,
+one per line, and named as @FILE.
 """
 
 import argparse
 import json
 import os
+import statistics
 import sys
 from pathlib import Path
 from string import ascii_lowercase
@@ -42,6 +44,7 @@ def measure(row, given, arguments):
     sides = {"Dragoman": {"": lambda: with_memory_limit(row.ours(given), given)}} | peers
     sides |= {name: {"": run} for name, run in variants.items()}
     best, rates = {}, {name: [] for name in sides}
+    memory_shares = []
     for _ in range(arguments.rounds):
         for name, settings in sides.items():
             labels = [best[name]["setting"]] if name in best else list(settings)
@@ -49,11 +52,15 @@ def measure(row, given, arguments):
                 measured = settings[label]() | {"setting": label}
                 rates[name].append([label, measured["rate"]])
                 print(f"  {row.number} {name} {label}: {measured['rate']:.1f}", file=sys.stderr)
+                if "memory_limit" in measured:
+                    memory_shares.append(measured["bytes"] / 1e9 / measured["memory_limit"])
                 if name not in best or measured["rate"] > best[name]["rate"]:
                     best[name] = measured
 
     ours = best["Dragoman"]
-    limits = {"bytes": ours.get("memory_limit"), "multiplies": arguments.multiply_limit}
+    shares = {"bytes": statistics.median(memory_shares)} if memory_shares else {}
+    if arguments.multiply_limit and "multiplies" in ours:
+        shares["multiplies"] = ours["multiplies"] / 1e9 / arguments.multiply_limit
     return {
         "row": row.number,
         "title": row.title,
@@ -64,9 +71,8 @@ def measure(row, given, arguments):
         "peers": {
             name: best[name] | {"ratio": ours["rate"] / best[name]["rate"]} for name in peers
         },
-        "shares": {
-            name: ours[name] / 1e9 / top for name, top in limits.items() if top and name in ours
-        },
+        "shares": shares,
+        "memory_shares": memory_shares,
         "quality": row.quality(given) if arguments.quality else {},
         "rates": rates,
     }

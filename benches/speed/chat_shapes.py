@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from math import inf, prod
 
+from speed.random_weights import stored_bytes
+
 
 @dataclass(frozen=True)
 class Attention:
@@ -70,10 +72,18 @@ class ChatShape:
             for name, shape in self.matrices().items()
         )
 
-    def share_read(self, tokens):
-        """Of all weights, those that one step reads: not idle experts, nor tables of embeddings."""
+    def share_read(self, tokens, file_type):
+        """Of all bytes, those that one step reads: not idle experts, nor tables of embeddings."""
         tensors = self.tensors(tokens)
-        return (self.active_weights() + self.width * tokens) / sum(map(prod, tensors.values()))
+        sizes = stored_bytes(tensors, file_type)
+        output = "output.weight" if "output.weight" in tensors else "token_embd.weight"
+        read = 0
+        for name, size in sizes.items():
+            if "_exps" in name:
+                read += size * self.metadata["expert_used_count"] / self.metadata["expert_count"]
+            elif "token_embd" not in name or name == output:
+                read += size
+        return read / sum(sizes.values())
 
     def multiplies(self, position):
         """For one token, without the output layer."""

@@ -33,6 +33,15 @@ def tensor_types(shapes, file_type):
     return types
 
 
+def stored_bytes(shapes, file_type):
+    """The size of each tensor of a file."""
+    sizes = {}
+    for name, kind in tensor_types(shapes, file_type).items():
+        block_values, block_bytes = gguf.GGML_QUANT_SIZES[kind]
+        sizes[name] = prod(shapes[name]) // block_values * block_bytes
+    return sizes
+
+
 def _given_more_bits(names):
     """The first and last eighths, and every third between."""
     start, end = len(names) // 8, 7 * len(names) // 8

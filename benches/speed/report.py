@@ -37,7 +37,7 @@ def _limits(result):
     for name, unit in (("bytes", "GB/s"), ("multiplies", "GMAC/s")):
         if amount := result["ours"].get(name):
             share = result["shares"].get(name)
-            limit = f" of {amount / 1e9 / share:,.0f} = {share:.0%}" if share else ""
+            limit = f", {share:.0%}" if share else ""
             yield f"{rate(amount / 1e9)} {unit}{limit}"
 
 

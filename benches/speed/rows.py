@@ -222,7 +222,7 @@ class GenerationRow(GgufRow):
         shape, position = SHAPES[self.model], work["depth"] + work["tokens"] / 2
         cache = shape.cached_values(position) * info["cache_bits"] / 8
         output_layer = shape.width * info["vocabulary_size"]
-        weights = info["weight_bytes"] * shape.share_read(info["vocabulary_size"])
+        weights = info["weight_bytes"] * shape.share_read(info["vocabulary_size"], self.file_type)
         states = shape.state_values * STATE_BYTES
         return {
             "bytes": rate * (weights / self.chats + cache + states),
