@@ -66,7 +66,8 @@ class MessageSyntax(Syntax):
             write = partial(_write_printf, self.dialect, set(_PERCENT.findall(text_of(source))))
             if _directives(write(translation)) != _directives(text_of(source)):
                 return None
-        return None if self._signs(translation) - self._signs(source) else write
+        signs = self._signs(translation)
+        return None if signs and signs - self._signs(source) else write
 
     def _signs(self, pieces: Sequence[Piece]) -> Counter[str]:
         text = text_of(pieces)

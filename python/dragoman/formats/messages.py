@@ -9,7 +9,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from itertools import accumulate
 
 from dragoman.errors import InputError
@@ -61,6 +61,7 @@ _PROGRAM_TEXT = re.compile(
 )
 # A link of Markdown, or Apple's `^[a word](inflect: true)`.
 _LINK = re.compile(r"(\^?\[)[^\[\]\n]{1,500}(\]\([^()\n]{1,2000}\))")
+_PLAIN = re.compile(r"[\w .,!?/-]*")  # Most messages. All markup that is sought has another sign.
 _NUMBERED_ARGUMENT = re.compile(r"\$[\d$]")
 _LINE_END = re.compile(r"(?<=[\w,]) ?(\r?\n[ \t]*)(?=(\w))")
 _SHORTEST_WRAPPED_LINE = 25
@@ -134,8 +135,7 @@ def _plural_content(
     if any(map(icu_syntax.has_choice, sources.values())):
         return _message_content(document, sources.get(category, sources["other"]), entry)
     _check_length(max(sources.values(), key=len), MAX_LENGTH, entry)
-    count = _count(sources["other"])
-    parts = {name: list(_around(text, count)) for name, text in sources.items()}
+    parts = _around_counts(tuple(sources.items()))
     chosen, sample = plurals.source_for(category, form, parts, lambda part: isinstance(part, Tag))
     pieces = [replace(part, sample=sample) if isinstance(part, Tag) else part for part in chosen]
     return _add_text(document, list(merged(pieces)), entry)
@@ -160,6 +160,12 @@ def _count(message: str) -> Tag | None:
     numeric = [tag for tag in placeholders if tag.sample or _NUMERIC_NAME.search(str(tag))]
     only = placeholders if len(placeholders) == 1 and str(placeholders[0]) in _BARE_COUNTS else []
     return next(iter(named or numeric or only), None)
+
+
+@lru_cache(maxsize=1)  # Each form of a plural asks in turn.
+def _around_counts(sources: tuple[tuple[str, str], ...]) -> Mapping[str, list[Piece]]:
+    count = _count(dict(sources)["other"])
+    return {name: list(_around(text, count)) for name, text in sources}
 
 
 def _around(message: str, count: Tag | None) -> Iterator[Piece]:
@@ -226,6 +232,9 @@ def _add_slot(
 def _marked(pieces: Sequence[Piece], entry: Entry) -> Iterator[Piece]:
     """The pieces, with tags for what a program reads and for line ends within a sentence."""
     message = text_of(pieces)
+    if len(pieces) == 1 and _PLAIN.fullmatch(message) and isinstance(pieces[0], str):
+        yield message
+        return
     starts = accumulate((len(str(piece)) for piece in pieces), initial=0)
     given = [
         TagSpan(start, start + len(str(piece)), piece)

@@ -101,7 +101,7 @@ def read(source: str, document: Document) -> object:
         raise InputError(f"not valid JSON: {error}") from None
     if not (isinstance(root, dict) and {"sourceLanguage", "strings"} <= root.keys()):
         raise InputError('an Xcode string catalogue has the keys "sourceLanguage" and "strings"')
-    _check_depth(root)
+    _check_depth([value for key, value in root.items() if key != "strings"], depth=1)
     source_language = _field(root, "sourceLanguage", str)
     check_source_language(document, source_language)
     language = _CHINESE.get(document.language or "", document.language or "und")
@@ -111,6 +111,7 @@ def read(source: str, document: Document) -> object:
     for key in strings:
         document.check_cancelled()
         string = _field(strings, key, dict)
+        _check_depth([string], depth=2)
         comment = _field(string, "comment", str)
         is_stale = string.get("extractionState") == "stale"
         if not key or is_stale or string.get("shouldTranslate") is False or says_to_keep(comment):
@@ -248,13 +249,13 @@ def _field(members: Json, key: str, kind: type) -> Any:
     return value
 
 
-def _check_depth(root: Json) -> None:
-    level: list[object] = [root]
-    for _ in range(MAX_DEPTH + 1):
-        in_objects = [inner for each in level if isinstance(each, dict) for inner in each.values()]
-        level = in_objects + [inner for each in level if isinstance(each, list) for inner in each]
-    if level:
-        raise InputError("the JSON is nested too deeply")
+def _check_depth(values: list[object], depth: int) -> None:
+    while values:
+        if depth > MAX_DEPTH:
+            raise InputError("the JSON is nested too deeply")
+        members = [inner for each in values if isinstance(each, dict) for inner in each.values()]
+        values = members + [inner for each in values if isinstance(each, list) for inner in each]
+        depth += 1
 
 
 def _without_repeats(pairs: list[tuple[str, object]]) -> Json:

@@ -34,6 +34,7 @@ _ATTRIBUTE_ESCAPES = _ESCAPES | str.maketrans(
 )
 _FORBIDDEN = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 _TO_ESCAPE = re.compile(f"[&<>\r{_FORBIDDEN.pattern[1:]}")
+_HIGH_BIT = bytes(byte >> 7 for byte in range(256))
 _ELEMENTS_BETWEEN_CHECKS = 4096
 
 
@@ -128,8 +129,11 @@ class Element:
 
     def elements(self, *names: str) -> list[Element]:
         """The children that have one of the names. With no name, all that are not text."""
-        found = [child for child in self.children if not isinstance(child, str)]
-        return [child for child in found if child.name in names] if names else found
+        return [
+            child
+            for child in self.children
+            if not isinstance(child, str) and (not names or child.name in names)
+        ]
 
     def find(self, *path: str) -> Element | None:
         """The first child of the first name, then its first child of the second, and so on."""
@@ -253,13 +257,13 @@ class _Builder:
     def __init__(self, source: str, document: Document, prefixes: Mapping[str, str] | None) -> None:
         self._source = source
         self._data = source.encode(errors="surrogatepass")  # Which expat then refuses.
-        self._is_ascii = len(self._data) == len(source)
+        self._high_bits = b"" if source.isascii() else self._data.translate(_HIGH_BIT)
         self._document = document
         self._names = _Names(prefixes or {})
         self._open = [Element("", [], source, 0, 0, {}, self._names)]
         self._count = 0
-        self._bytes_read = 0
-        self._characters_read = 0
+        self._ascii_end = self._end_of_ascii(0)
+        self._extra_bytes = 0  # Those before `_ascii_end` that start no character.
         self._parser = expat.ParserCreate("utf-8", None if prefixes is None else " ")
 
     def build(self) -> Element:
@@ -292,11 +296,14 @@ class _Builder:
     def _offset(self) -> int:
         """Where the event is, in characters. Expat counts bytes."""
         index = self._parser.CurrentByteIndex
-        if self._is_ascii:
-            return index
-        self._characters_read += len(self._data[self._bytes_read : index].decode())
-        self._bytes_read = index
-        return self._characters_read
+        if index > self._ascii_end:
+            passed = self._data[self._ascii_end : index]
+            self._extra_bytes += len(passed) - len(passed.decode())
+            self._ascii_end = self._end_of_ascii(index)
+        return index - self._extra_bytes
+
+    def _end_of_ascii(self, start: int) -> int:
+        return found if (found := self._high_bits.find(1, start)) >= 0 else len(self._data)
 
     def _start(self, name: str, attributes: dict[str, str]) -> None:
         names = self._names

@@ -26,11 +26,13 @@ _PROPERTIES = regex.compile(r"(?:[&!]\S*(?:\s|#[^\r\n]*)*+)*")
 _BLOCK_HEADER = regex.compile(r"(?P<header>[^\r\n]*)\s*?(?P<indent> *)(?=\S)")
 # Depending on the parser, these are no strings without quotes.
 _CONSTANT = regex.compile(r"y|n|yes|no|on|off|true|false|null", regex.IGNORECASE)
+_RUBY_SYMBOL = regex.compile(r":\w+$")
+_UNPRINTABLE = regex.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
 _WORDS = ("Yes", "No", "On", "Off")  # Strings since YAML 1.2, and in a locale meant as such.
 _REST_OF_LINE = regex.compile(r"[ \t]*(?:#(?P<comment>[^\r\n]*))?(?=[\r\n]|\Z)")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Scalar:
     text: str
     start: int
@@ -105,14 +107,14 @@ def _scalar(event: yaml.ScalarEvent, source: str, in_flow: bool) -> Scalar:
     assert event.start_mark, "the parser marks each event"
     assert event.end_mark
     start, end = event.start_mark.index, event.end_mark.index
-    if properties := _PROPERTIES.match(source, start, end):
+    if (event.anchor or event.tag) and (properties := _PROPERTIES.match(source, start, end)):
         start = properties.end()
     text, style = event.value, event.style or ""
     if event.tag not in (None, "!"):
         is_text = event.tag == _STRING_TAG
-    else:  # `:name` is a symbol in Ruby.
+    else:
         is_text = (
-            bool(style) or text in _WORDS or (_is_string(text) and not regex.match(r":\w+$", text))
+            bool(style) or text in _WORDS or (_is_string(text) and not _RUBY_SYMBOL.match(text))
         )
     return Scalar(text, start, end, event.start_mark.column, style, is_text, in_flow)
 
@@ -139,8 +141,7 @@ def spell(old: Scalar, original: str, text: str) -> str:
 
 def double_quoted(text: str) -> str:
     """As in JSON, but YAML allows fewer characters unescaped."""
-    return regex.sub(
-        "[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]",
+    return _UNPRINTABLE.sub(
         lambda match: "".join(utf16_escapes(match[0])),
         json.dumps(text, ensure_ascii=False),
     )

@@ -72,7 +72,11 @@ class DocumentTranslator:
         open_slots = [[slot for slot in each.slots if not slot.is_settled] for each in documents]
         slots = list(chain.from_iterable(open_slots))
         parts: dict[Slot, list[Part]] = {}
-        for slot, own in self._fill(batches.translate(slots if prepare else ()), slots):
+        if prepare or len(documents) != 1:
+            translated = batches.translate(slots if prepare else ())
+        else:
+            translated = batches.translate(meanwhile=documents[0].write_ahead)
+        for slot, own in self._fill(translated, slots):
             parts[slot] = own
             advance(len(parts) / len(slots))
         return [

@@ -40,8 +40,8 @@ def in_steps(
 ) -> Iterator[list[Passage]]:
     """Pauses whenever it has given the model work, so that Python can do other work meanwhile.
 
-    Each step gives all the passages or none. Those that are finished will not change, and after the
-    last step all are.
+    The first step gives the passages, as does the last, when all are finished. So does any other at
+    which those that are finished will not change.
     """
     stage, later = stages[0], stages[1:]
     planned: dict[int, Passage] = {}
@@ -59,7 +59,7 @@ def in_steps(
             prefix = ""
     stage.batcher.flush(cancellation)
     passages = [planned[index] for index in range(len(sources))]
-    yield []
+    yield passages
     for _ in stage.rounds(sentences, cancellation):
         yield [] if later or stage.revises else passages
     _pass_on(later, sentences, later_prefixes, cancellation)

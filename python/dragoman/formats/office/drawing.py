@@ -29,6 +29,7 @@ _OPPOSITE = {"l": "r", "r": "l"}
 class DrawingReader(PartReader):
     def __init__(self, document: Document) -> None:
         super().__init__(document)
+        self._drawing_styles: dict[tuple[str, str], Style] = {}
         self.handlers |= {
             "a:p": self._drawing_paragraph,
             "c:strCache": self._labels,
@@ -71,16 +72,20 @@ class DrawingReader(PartReader):
     def _drawing_style(self, run: Element) -> Style:
         prefix = run.prefix
         start = run.start_tag if run.children else f"<{prefix}r>"
-        spelt = ""
+        properties = run.find("a:rPr")
+        spelt = str(self.spelling(properties)) if properties else ""
+        if (start, spelt) in self._drawing_styles:
+            return self._drawing_styles[start, spelt]
         features = set()
-        if properties := run.find("a:rPr"):
-            spelt = str(self.spelling(properties))
+        if properties:
             features |= set(map(feature_of, properties.elements()))
             features |= {each for each in properties.attributes.items() if each[0] not in _UNSEEN}
             if (baseline := properties.get("baseline", "0")) not in ("0", "0%"):
                 features.add(SUBSCRIPT if baseline.startswith("-") else SUPERSCRIPT)
         write = partial(_run, prefix, start, spelt)
-        return Style(frozenset(features), write, partial(_marked_run, prefix, start, spelt))
+        style = Style(frozenset(features), write, partial(_marked_run, prefix, start, spelt))
+        self._drawing_styles[start, spelt] = style
+        return style
 
     def _labels(self, cache: Element) -> None:
         """A chart shows its own copy of the cells that name its series and categories."""

@@ -128,8 +128,9 @@ class Sentence(NamedTuple):
     write_marked: Writer
 
 
-def sentence(items: Iterable[Item]) -> Sentence:
-    joined = _joined(items)
+def sentence(items: Sequence[Item]) -> Sentence:
+    """`items` have words."""
+    joined = items if len(items) == 1 and isinstance(items[0], Text) else _joined(items)
     style = _main_style(joined)
     pieces = list(merged(_pieces(joined, style)))
     return Sentence(pieces, partial(_write, style), partial(_write, style, is_marked=True))

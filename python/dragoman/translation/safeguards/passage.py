@@ -85,6 +85,10 @@ class Sentence:
         self.first_query = None
         self.is_cancelled = True
 
+    @property
+    def is_finished(self) -> bool:
+        return hasattr(self, "part")
+
     def is_answered(self) -> bool:
         """Whether it can be reviewed without waiting for the model."""
         return all(ticket.group.is_done() for _, ticket in self.running)
@@ -175,7 +179,7 @@ class Passage:
 
     @property
     def is_finished(self) -> bool:
-        return all(hasattr(sentence, "part") for sentence in self.sentences)
+        return all(sentence.is_finished for sentence in self.sentences)
 
     def translation(self) -> Translation:
         return assembly.assemble(self.layout.text, [each.part for each in self.sentences])

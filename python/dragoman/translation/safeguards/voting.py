@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 
 from dragoman.text.warnings import WarningKind
@@ -63,11 +63,16 @@ def severity(attempt: Attempt) -> int:
     return total + attempt.output.has_unknown
 
 
-def _ngrams(text: str) -> Counter[str]:
+def _ngrams(text: str) -> set[tuple[str, int]]:
+    """Each with the number of its occurrence, so that sets intersect as counts would."""
     text = text.casefold()
-    return Counter(text[at : at + size] for size in (2, 4) for at in range(len(text) - size + 1))
+    counts: dict[str, int] = {}
+    ngrams = set()
+    for ngram in [text[at : at + size] for size in (2, 4) for at in range(len(text) - size + 1)]:
+        count = counts[ngram] = counts.get(ngram, 0) + 1
+        ngrams.add((ngram, count))
+    return ngrams
 
 
-def _overlap(first: Counter[str], second: Counter[str]) -> float:
-    shared = sum(min(first[each], second[each]) for each in first.keys() & second.keys())
-    return 2 * shared / max(first.total() + second.total(), 1)
+def _overlap(first: set[tuple[str, int]], second: set[tuple[str, int]]) -> float:
+    return 2 * len(first & second) / max(len(first) + len(second), 1)
