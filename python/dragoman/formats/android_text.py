@@ -16,6 +16,8 @@ from dragoman.text.markup import Role
 DIRECTIVE = regex.compile(r"(?<!\d)%(?:\d{1,2}\$)?[-#+0,(]{0,3}\d{0,3}(?:\.\d{1,3})?[sdf]")
 
 # A tag of HTML that is written as text, for `Html.fromHtml`. Its quotes stay as they are spelt.
+_OUTER_SPACE = regex.compile(r"\A | \Z")
+_REFERENCE_SIGN = regex.compile(r"\A[@?]")
 _HTML_TAG = r"""<[A-Za-z]\w*+(?:\s++[\w-]++=(?:\\?"[^"<>]*+"|\\'[^'"<>]*+(?<=\\)'))++\s*/?>"""
 _TOKEN = regex.compile(
     rf"""(?P<tag>{_HTML_TAG}) | \\u(?P<code>[0-9A-Fa-f]{{4}}) | \\(?P<sign>.?)
@@ -60,8 +62,8 @@ class AndroidText:
             return escaped if self._is_cdata else DIRECTIVE.sub(wrapped, xml.escape(escaped))
 
         # Outer spaces would be trimmed, and a first @ or ? would make a reference.
-        spelt = regex.sub(r"\A | \Z", r"\\u0020", inline.write(message, escape))
-        spelt = regex.sub(r"\A[@?]", r"\\\g<0>", spelt)
+        spelt = _OUTER_SPACE.sub(r"\\u0020", inline.write(message, escape))
+        spelt = _REFERENCE_SIGN.sub(r"\\\g<0>", spelt)
         return f"{_CDATA}{spelt}]]>" if self._is_cdata else spelt
 
     def _read(self, element: Element) -> Iterator[str]:

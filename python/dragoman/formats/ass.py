@@ -28,6 +28,7 @@ _TAG = regex.compile(
 )
 _UNSEEN = regex.compile(f"{_DRAWING}|{_OVERRIDES}")
 _STYLE_ON = regex.compile(r"\{\\([ibus])1\}")
+_SIGN = regex.compile(r"[{}\\]")
 _KARAOKE = regex.compile(r"\\(?:k[fo]?|K)\d")
 _MISTIMED = "The line has karaoke timing, which will not fit the syllables of its translation."
 
@@ -132,4 +133,4 @@ class _AssMarkup:
             for pieces in (source, translation)
         ]
         is_glued = _ESCAPE.findall(text_of(translation)) != _ESCAPE.findall(text_of(source))
-        return not (regex.search(r"[{}\\]", text) or is_glued) and overrides[0] == overrides[1]
+        return not (_SIGN.search(text) or is_glued) and overrides[0] == overrides[1]

@@ -29,6 +29,7 @@ _WEBVTT_BLOCK = re.compile(r"(?:NOTE|STYLE|REGION)(?:\s|$)")
 _WEBVTT_LANGUAGE = re.compile(r"[\r\n]Language[ \t]*[:=][ \t]*([\w-]+)", re.IGNORECASE)
 _END_OF_HEADER = re.compile(r"\n[ \t]*\r?\n|\r\r|-->|\Z")
 _TAG = re.compile(r"<(/?)([A-Za-z]+)(?![A-Za-z])[^<>]*>|<[\d:.]+>|\{\\[^{}]*\}")
+_SIGN_OF_STRUCTURE = re.compile("[<{:]")  # Each tag and each timing line has one.
 _MARKED_PHRASE = re.compile(r"<lang[\w.]* ([\w-]+)>(?:(?!</?lang).)*</lang>")
 _REFERENCE = re.compile(r"&#?\w{1,30};")
 _ARROW = re.compile(r"(?<!-)--+>")
@@ -122,6 +123,11 @@ class _TaggedMarkup:
         self, source: Sequence[Piece], translation: Sequence[Piece], write: Writer
     ) -> bool:
         """Whether a player would find the same tags, and no new timing line."""
+        in_cues = (
+            p for p in (*source, *translation) if not isinstance(p, Tag) or p.role is not Role.CUT
+        )
+        if not _SIGN_OF_STRUCTURE.search(text_of(in_cues)):
+            return True
         return _structure(write(translation)) == _structure(write(source))
 
 
