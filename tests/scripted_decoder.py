@@ -1,5 +1,6 @@
 """A decoder that says what a test tells it to, behind a real tokenizer and real safeguards."""
 
+from itertools import chain, repeat
 from types import SimpleNamespace
 
 PREFIX = "translate English to German: "
@@ -21,9 +22,14 @@ class ScriptedCore:
 
     def generate(self, inputs, decoding):
         outcomes = [self._outcome(each) for each in inputs]
+        answers = chain([False] * self.delay(), repeat(True))
         return SimpleNamespace(
-            wait=lambda: outcomes, is_done=lambda: False, read=lambda: None, cancel=lambda: None
+            wait=lambda: outcomes, is_done=answers.__next__, read=lambda: None, cancel=lambda: None
         )
+
+    def delay(self):
+        """How often a job says that it is not done yet."""
+        return 3
 
     def _outcome(self, request):
         sentence = self._tokenizer.decode(request["source"][:-1]).removeprefix(PREFIX)

@@ -230,3 +230,14 @@ def test_an_indented_block_ends_a_paragraph_of_mdx(t5_small, script, block):
     script(dogs)
     text = f"<Step>\n    My dog:\n    {block}\n</Step>\n"
     assert t5_small.translate(text, format="mdx").text == dogs(text)
+
+
+@pytest.mark.parametrize("render", [COMMONMARK.render, mkdocs])
+@pytest.mark.parametrize("layout", ["{}", "## {}", "- {}", "| a |\n|-|\n| {} |"])
+def test_plain_sentences_which_are_not_read_back_are_never_syntax(render, layout):
+    chance = random.Random(layout)
+    words = ["import", "Note", "www", "http", "é", "1", " ", " ", " ", *",?!'’()-.:", "--"]
+    for _ in range(150):
+        text = "A" + "".join(chance.choices(words, k=chance.randrange(8))).rstrip()
+        written = ANCHOR.sub("", reworded(layout.format("dog") + "\n", "markdown", text))
+        assert shape(render(written)) == shape(render(layout.format("dog") + "\n")), text

@@ -79,3 +79,20 @@ def test_edits_leave_the_rest_as_it_is_spelt():
 def test_refusals(source, cause):
     with pytest.raises(InputError, match=cause):
         parse(source)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_visit_gives_the_outermost_elements_that_have_handlers(seed):
+    rng = random.Random(seed)
+    wanted = [random_element(rng)[0] for _ in range(5)]
+    source = "<r>" + "".join(f'<o a="ü">😀<!--é-->{each}</o>x' for each in wanted) + "</r>"
+    found = []
+    xml.visit(source, Document(), {}, {xml.ROOT: found.append, "e": found.append})
+    assert [found[0].start_tag, *(each.raw for each in found[1:])] == ["<r>", *wanted]
+    texts = ["".join(ElementTree.fromstring(each).itertext()) for each in wanted]
+    assert [each.text for each in found[1:]] == texts
+
+
+def test_a_visit_refuses_deep_nesting_that_it_does_not_build():
+    with pytest.raises(InputError, match="nested more than"):
+        xml.visit("<o>" * 201 + "</o>" * 201, Document(), {}, {})

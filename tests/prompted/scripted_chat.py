@@ -42,7 +42,7 @@ class ScriptedChatCore:
         words = iter(re.findall(r"\s*\S+", outcomes[0].hypotheses[0].text) if outcomes else ())
         return SimpleNamespace(
             wait=lambda: outcomes,
-            is_done=lambda: False,
+            is_done=lambda: True,
             read=lambda: next((([], word) for word in words), None),
             cancel=lambda: None,
         )

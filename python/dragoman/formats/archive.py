@@ -79,16 +79,20 @@ class Archive:
         self.document.heading = ""
         self._first_slot = len(self.document.slots)
         try:
-            member = self._members[name]
-            if member.file_size > LARGEST_DOCUMENT:
-                raise InputError(f"it unpacks to more than {LARGEST_DOCUMENT >> 20} MB; divide it")
-            data = b"".join(self._chunks(member))
-            self._unchecked.pop(name, None)
-            yield decode(data, xml.declared_encoding(data))
+            yield self.text(name)
         except InputError as error:
             raise InputError(f"{name}: {error}") from None
         except RecursionError:
             raise InputError(f"{name}: its markup is nested too deeply") from None
+
+    def text(self, name: str) -> str:
+        """The source of a part. Its errors do not name the part, as those of `reading` do."""
+        member = self._members[name]
+        if member.file_size > LARGEST_DOCUMENT:
+            raise InputError(f"it unpacks to more than {LARGEST_DOCUMENT >> 20} MB; divide it")
+        data = b"".join(self._chunks(member))
+        self._unchecked.pop(name, None)
+        return decode(data, xml.declared_encoding(data))
 
     def parse(self, name: str, prefixes: Mapping[str, str]) -> xml.Element:
         with self.reading(name) as source:

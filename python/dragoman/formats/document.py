@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import Any, SupportsBytes, TypeAlias, cast
@@ -289,6 +289,17 @@ def has_letters(pieces: Iterable[Piece]) -> bool:
 def has_slots(pieces: Iterable[Piece]) -> bool:
     """Whether the markup of any tag is more than a fixed string."""
     return any(isinstance(each, Tag) and not isinstance(each.markup, str) for each in pieces)
+
+
+def slots_in(parts: Iterable[object]) -> Iterator[Slot]:
+    """Those among pieces or joined parts, and in the markup of their tags."""
+    for part in parts:
+        if isinstance(part, Slot):
+            yield part
+        elif isinstance(part, Tag):
+            yield from slots_in([part.markup])
+        elif isinstance(part, Joined):
+            yield from slots_in(part)
 
 
 def visible_text(pieces: Iterable[Piece]) -> str:

@@ -26,6 +26,7 @@ _MOST_UNDER_WAY = 100_000
 _SAVED_FOR_LAST = 4  # Passages.
 _PAUSE_PER_BATCH = 50e-6  # Seconds.
 _LONGEST_PAUSE = 0.02
+_SLOW_ANSWER = 0.05
 
 
 class _Batch:
@@ -76,7 +77,8 @@ class Batches:
         self._stages = stages
         self._cancellation = cancellation
         self._source_of = source_of
-        self._threads = max(stage.engine.model.info["threads"] for stage in stages)
+        threads = max(stage.engine.model.info["threads"] for stage in stages)
+        self._enough_running: int = _RUNNING_PER_THREAD * threads
         self._waiting: deque[Slot] = deque()
         self._running: list[_Batch] = []
         self._answered: deque[_Batch] = deque()
@@ -131,7 +133,7 @@ class Batches:
         """With more than the model can run at once, too many answers would come at the very end."""
         if self._started_weight - self._given_weight >= _MOST_UNDER_WAY:
             return False
-        enough = max(_RUNNING_PER_THREAD * self._threads, self._started_weight // 4)
+        enough = max(self._enough_running, self._started_weight // 4)
         if sum(each.weight for each in self._running) >= enough:
             self._find_answered()
         return sum(each.weight for each in self._running) < enough
@@ -168,11 +170,16 @@ class Batches:
 
     def _wait(self) -> None:
         """The core can wait for only one job, so with several this looks, ever less often."""
-        if len(self._running) == 1:
+        if len(self._running) == 1 and not self._waiting:
             self._step(self._running.pop())
             return
+        deadline = time.monotonic() + _SLOW_ANSWER
         pause = _PAUSE_PER_BATCH * len(self._running)
         while not (self._find_answered() or self._cancellation.cancelled):
+            # Beside a slow model Python's time is nothing, and full steps are what counts.
+            if self._enough_running < _MOST_UNDER_WAY and time.monotonic() > deadline:
+                self._enough_running = _MOST_UNDER_WAY
+                return
             time.sleep(pause)
             pause = min(1.1 * pause, _LONGEST_PAUSE)
 

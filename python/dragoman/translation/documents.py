@@ -8,7 +8,7 @@ from itertools import chain
 
 from dragoman._streams import Cancellation
 from dragoman.formats import read_document
-from dragoman.formats.document import Document, ReadingCancelledError, Slot
+from dragoman.formats.document import Document, ReadingCancelledError, Slot, slots_in
 from dragoman.formats.options import FormatOptions
 from dragoman.text.markup import Piece, Role, Tag, text_of
 from dragoman.text.warnings import WarningKind
@@ -93,18 +93,24 @@ class DocumentTranslator:
     def _fill(
         self, translated: Iterable[tuple[Slot, Passage]], slots: Sequence[Slot]
     ) -> Iterator[tuple[Slot, list[Part]]]:
-        """Gives the slots their translations. One that holds others is read back with theirs."""
-        outer: dict[Slot, Passage] = {}
+        """Gives the slots their translations as they come.
 
-        def inner() -> Iterator[tuple[Slot, Passage]]:
+        Those that hold one another wait for the end, and go in order. So the outer one is read back
+        with the inner's translation, and its segments do not depend on which was done first.
+        """
+        outer = [slot for slot in slots if slot.holds_slots]
+        nested = {*outer, *(inner for slot in outer for inner in slots_in(slot.source))}
+        late: dict[Slot, Passage] = {}
+
+        def early() -> Iterator[tuple[Slot, Passage]]:
             for slot, passage in translated:
-                if slot.holds_slots:
-                    outer[slot] = passage
+                if slot in nested:
+                    late[slot] = passage
                 else:
                     yield slot, passage
 
-        yield from self._fill_or_retry(inner())
-        yield from self._fill_or_retry((slot, outer[slot]) for slot in slots if slot in outer)
+        yield from self._fill_or_retry(early())
+        yield from self._fill_or_retry((slot, late[slot]) for slot in slots if slot in late)
 
     def _fill_or_retry(
         self, translated: Iterable[tuple[Slot, Passage]]

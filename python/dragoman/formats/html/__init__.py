@@ -157,6 +157,8 @@ class Reader:
         return self._usual_syntax
 
     def _parse(self, written: str) -> list[Piece]:
+        if "<" not in written and "{" not in written:  # All tags and code start with one.
+            return text.unescaped([written])
         pieces = self.rereader(Document())._pieces(tokenize(written), lambda offset: None)
         return text.unescaped(piece for _, piece, _ in pieces)
 

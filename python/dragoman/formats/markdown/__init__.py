@@ -39,6 +39,8 @@ _TASK_BOX = re.compile(r"\[[ xX]\]\s+")
 _TRAILING_ATTRIBUTES = regex.compile(rf"\s(?:{patterns.ATTRIBUTES}|\{{/\* #[\w-]+ \*/\}})\Z")
 _COMMENT_DEFINITION = re.compile(r"\]: ?(?:#|<>)\s")  # [//]: # "A comment"
 _PLAIN_WORDS = regex.compile(r"[\p{L}\p{M} '’-]+")
+# In these, no dialect finds syntax: no number or keyword starts them, and they hold no address.
+_PLAIN_SENTENCES = regex.compile(r"\p{Lu}(?:[\p{L}\d,?!'’()-]|[.:](?![^ ])|\ (?=[\p{L}\d(]))*+")
 _HEADING_ID = re.compile(r"[{:\s](?:#|id=)")
 _DOCUSAURUS_IMPORT = re.compile(
     r"""^import .{1,200}['"]@(?:docusaurus|site|theme)/""", re.MULTILINE
@@ -60,6 +62,7 @@ _ADDED_TITLE = Syntax(
 _HEADING = _Frame("# ")
 _CELL = _Frame("| |\n|-|\n| ", " |")
 _FIRST_CELL = _Frame("| |\n|-|\n", " |")  # Of a row that does not start with a bar.
+_USUAL_FRAMES = (_Frame(), _HEADING, _CELL, _FIRST_CELL)
 
 
 @dataclass(frozen=True, slots=True)
@@ -211,6 +214,8 @@ class _Reader:
 
     def _reread(self, frame: _Frame, line_break: str, written: str) -> list[Piece]:
         """The pieces of a passage, or none if it is no longer the whole text of one block."""
+        if frame in _USUAL_FRAMES and _PLAIN_SENTENCES.fullmatch(written):
+            return [written]
         written = written.replace(line_break, "\n")
         tokens = self._parser.trial_blocks(frame.before + written + frame.after)
         texts = [token.content for token in tokens if token.type == "inline" and token.content]

@@ -51,8 +51,8 @@ class CellMarks:
             archive.review_marks |= {n: partial(self._with_rules, n) for n in workbook.sheets}
 
     def add_shared(self, index: int, slot: Slot) -> None:
-        """Takes the passage of a shared string."""
-        if self._styles and index in self._workbook.cells:
+        """Takes the passage of a shared string that some cell shows."""
+        if self._styles:
             self._shared[index] = slot
             slot.is_marked = index in self._marked_strings
 

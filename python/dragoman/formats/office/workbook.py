@@ -5,6 +5,7 @@ from __future__ import annotations
 import html
 import posixpath
 import re
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
@@ -12,6 +13,7 @@ from fnmatch import fnmatchcase
 import regex
 
 from dragoman.formats import xml
+from dragoman.formats.archive import Archive
 from dragoman.formats.document import has_letters
 from dragoman.formats.office.ooxml import PREFIXES, Package
 from dragoman.formats.xml import Element
@@ -42,8 +44,6 @@ class Workbook:
     """By the name of the sheet's part."""
     sheets: dict[str, str] = field(default_factory=dict)
     """The XML of each sheet, with spaces in the place of cells that hold no text."""
-    cells: dict[int, str] = field(default_factory=dict)
-    """For each shared string, the first cell that shows it."""
     sought: set[str] = field(default_factory=set)
     """The texts that formulas, lists, filters and pivot tables name, in lower case."""
     patterns: set[str] = field(default_factory=set)
@@ -56,6 +56,25 @@ class Workbook:
     def is_sought(self, text: str) -> bool:
         lower = text.lower()
         return lower in self.sought or any(fnmatchcase(lower, each) for each in self.patterns)
+
+
+class FirstCells:
+    """Finds the first cell that shows a shared string. It scans a sheet only once it must."""
+
+    def __init__(self, archive: Archive, workbook: Workbook) -> None:
+        self._archive = archive
+        self._workbook = workbook
+        self._unscanned = deque(workbook.sheets)
+        self._cells: dict[int, str] = {}
+
+    def of(self, index: int) -> str | None:
+        while index not in self._cells and self._unscanned:
+            name = self._unscanned.popleft()
+            sheet = self._workbook.sheet_names.get(name, name)
+            for address, shown in shared_strings_in(self._archive.text(name)):
+                if shown not in self._cells:
+                    self._cells[shown] = f"{sheet}!{address}" if address else sheet
+        return self._cells.get(index)
 
 
 def survey(package: Package) -> Workbook:
@@ -72,7 +91,6 @@ def survey(package: Package) -> Workbook:
     for name in package.names("worksheet"):
         with archive.reading(name) as source:
             _note_formulas(workbook, source)
-            _note_shared_strings(workbook, name, source)
             workbook.sheets[name] = without_plain_cells(source)
             for match in _FILTER.finditer(workbook.sheets[name]):
                 workbook.sought.add(xml.parse(match[0], archive.document).get("val").lower())
@@ -121,13 +139,6 @@ def _sheet_names(package: Package, name: str, root: Element) -> dict[str, str]:
 def shared_strings_in(sheet: str) -> Iterator[tuple[str, int]]:
     """The address of each cell that shows a shared string, if it states one, and the index."""
     return ((address, int(index)) for address, index in _SHARED_STRING.findall(sheet))
-
-
-def _note_shared_strings(workbook: Workbook, name: str, source: str) -> None:
-    sheet = workbook.sheet_names.get(name, name)
-    for address, index in shared_strings_in(source):
-        if index not in workbook.cells:
-            workbook.cells[index] = f"{sheet}!{address}" if address else sheet
 
 
 def without_plain_cells(source: str) -> str:

@@ -15,7 +15,7 @@ from dragoman.formats.office.drawing import DRAWING_PARTS, DrawingReader
 from dragoman.formats.office.ooxml import PREFIXES, STRUCTURE, Package, feature_of
 from dragoman.formats.office.reader import PartReader
 from dragoman.formats.office.runs import SUBSCRIPT, SUPERSCRIPT, Style, Text, text_in
-from dragoman.formats.office.workbook import Workbook, escape, survey, unescape
+from dragoman.formats.office.workbook import FirstCells, Workbook, escape, survey, unescape
 from dragoman.formats.readback import Syntax, Writer, escaping
 from dragoman.formats.xml import Element
 from dragoman.formats.xml_text import attribute_edits
@@ -87,10 +87,16 @@ class _SheetReader(PartReader):
     """Reads sheets, and the parts that hold their strings, comments and tables."""
 
     def __init__(
-        self, workbook: Workbook, labels: _Labels, marks: CellMarks, document: Document
+        self,
+        workbook: Workbook,
+        first_cells: FirstCells,
+        labels: _Labels,
+        marks: CellMarks,
+        document: Document,
     ) -> None:
         super().__init__(document)
         self._workbook = workbook
+        self._first_cells = first_cells
         self._labels = labels
         self._marks = marks
         self._part_name = document.part or ""
@@ -113,8 +119,9 @@ class _SheetReader(PartReader):
         return self._place
 
     def _shared_string(self, string: Element) -> None:
-        self._place = self._workbook.cells.get(self._shared_strings, self._part_name)
-        if slot := self._cell_text(string):
+        cell = self._first_cells.of(self._shared_strings)
+        self._place = cell or self._part_name
+        if (slot := self._cell_text(string)) and cell:
             self._marks.add_shared(self._shared_strings, slot)
         self._shared_strings += 1
 
@@ -272,7 +279,8 @@ def _read(archive: Archive) -> None:
     workbook = survey(package)
     archive.shares_slots = bool(workbook.table_labels)
     labels = _Labels(workbook.table_labels)
-    reader = partial(_SheetReader, workbook, labels, CellMarks(package, workbook))
+    marks = CellMarks(package, workbook)
+    reader = partial(_SheetReader, workbook, FirstCells(archive, workbook), labels, marks)
     package.read(reader, "sharedStrings")
     for name, scanned in workbook.sheets.items():
         with archive.reading(name) as source:
