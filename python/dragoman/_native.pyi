@@ -146,6 +146,7 @@ class Input(TypedDict):
     seed: NotRequired[int]  # overrides `Decoding`
     # For a chat, whose next turn will want this one's cache: who wrote the last message.
     turn: NotRequired[Literal["user", "other"] | None]
+    is_retry: NotRequired[bool]  # repeats one prompt of many, so the others need not be kept
     scope: NotRequired[str]  # no cache is shared between scopes
     group: NotRequired[str | None]  # jobs whose first inputs name one group take turns as one
     align: NotRequired[bool]  # asks for `Hypothesis.alignment`

@@ -10,7 +10,7 @@ from functools import partial
 
 import numpy as np
 import pytest
-from dragoman import InputError, ModelError, Translator
+from dragoman import ChatModel, InputError, ModelError, Translator
 from scripted_decoder import kinds
 from server.process import serving
 
@@ -45,6 +45,18 @@ def test_paragraphs_share_the_prompts_prefix(small_model):
     assert usage.prompt_tokens - usage.cached_tokens < 16 < usage.cached_tokens
     other = translator.translate(texts[0], raw=True, max_tokens=1, cache_salt="another")
     assert other.usage.cached_tokens == 0
+
+
+@pytest.mark.parametrize("is_retry", [False, True])
+def test_a_retry_does_not_make_the_cache_keep_every_prompt(chat_folder, is_retry):
+    with ChatModel(chat_folder, threads=1) as model:
+
+        def cached(letter, **flags):
+            asked = {"prompt": model.tokenize(letter * 60), "max_tokens": 20, **flags}
+            return model._core.generate([asked], {}, None).wait()[0].cached_tokens
+
+        assert [cached("a"), cached("b"), cached("a", is_retry=is_retry), cached("c")] == [0] * 4
+        assert (cached("a") == 0) is is_retry
 
 
 def test_a_real_model_keeps_markup_and_terms(small_model):

@@ -201,7 +201,12 @@ class ChatEngine(Engine):
     def _input(self, request: Request) -> Input:
         room = max(self._positions - len(request.source), 1)
         limit = min(request.max_tokens, room)
-        return {"prompt": request.source, "max_tokens": limit, "scope": self._scope}
+        return {
+            "prompt": request.source,
+            "max_tokens": limit,
+            "scope": self._scope,
+            "is_retry": bool(cast(ChatRequest, request).grammar),
+        }
 
     def _to_score(self, source: str, target: str) -> tuple[Input, list[int]]:
         tokens = [*self.target_ids(target), self._batches.end_of_turn]

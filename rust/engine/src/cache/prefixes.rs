@@ -33,6 +33,8 @@ pub(crate) struct CachePolicy {
     pub turn: Option<Turn>,
     /// The token counts, ascending, at which its markup shows a message or its header to end.
     pub boundaries: Vec<usize>,
+    /// Whether it repeats one prompt of many, which is no reason to keep the others.
+    pub is_retry: bool,
 }
 
 /// A sequence that a prompt may start from.
@@ -180,7 +182,7 @@ impl PrefixCache {
         };
         let is_missed =
             |entry| shareable(entry).is_some_and(|shared| shared >= known + PAGE_TOKENS);
-        self.keeps_completions |= self.displaced.iter().any(is_missed);
+        self.keeps_completions |= !prompt.is_retry && self.displaced.iter().any(is_missed);
         let gives_way = |entry: &Entry| {
             let is_unwanted = |shared| shared + PAGE_TOKENS < entry.tokens.len();
             !entry.is_turn && shareable(entry).is_none_or(is_unwanted)

@@ -24,9 +24,9 @@ pub(super) const LANE_ROWS: std::ops::RangeInclusive<usize> = 8..=144;
 /// Up to this many rows cost little more than one.
 const CHEAP_ROWS: usize = 12;
 /// With so many decoding rows and the prompts that follow them, a step no longer waits for memory.
-const BUSY_ROWS_PER_THREAD: usize = 12;
+const BUSY_ROWS_PER_THREAD: usize = 8;
 /// Running requests may take so much cache for the little speed that more rows than that still give.
-const SPARE_CACHE_BYTES: usize = 256 << 20;
+const SPARE_CACHE_BYTES: usize = 512 << 20;
 
 pub(super) struct Limits {
     /// Rows of a step, unless more than this are decoding.

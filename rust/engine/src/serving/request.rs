@@ -33,6 +33,8 @@ pub struct Input {
     pub seed: Option<u64>,
     /// Of a chat, whose next turn will want this one's cache.
     pub turn: Option<Turn>,
+    /// Whether it repeats one prompt of many, which is no reason to keep the cache of the others.
+    pub is_retry: bool,
     /// No cache is shared between scopes.
     pub scope: String,
     /// Jobs whose first inputs name the same group take their turns as one.
@@ -112,7 +114,12 @@ impl Request {
         let mut request = Self {
             ticket,
             group,
-            prompt: CachePolicy { scope: input.scope, turn: input.turn, boundaries },
+            prompt: CachePolicy {
+                scope: input.scope,
+                turn: input.turn,
+                boundaries,
+                is_retry: input.is_retry,
+            },
             task,
             source: input.source,
             encoded: State::default(),
