@@ -517,3 +517,14 @@ def test_review_marks_every_cell_that_shows_a_shared_string(t5_small, script, da
     result = reviewed(t5_small, source, "xlsx")
     assert marked_cells(result) == texts
     assert {slot.is_marked for slot in read_document(result, "xlsx", "de").slots} == {True, None}
+
+
+def test_an_ordinals_raised_ending_is_read_with_its_number(t5_small, script):
+    seen = script(lambda sentence: sentence.replace("the 21st century", "dem 21. Jahrhundert"))
+    raised = '<w:vertAlign w:val="superscript"/>'
+    letter = docx(run("From the 21") + run("st", raised) + run(" century") + run("2", raised))
+    result = t5_small.translate(letter, format="docx").data
+    assert seen[0] == "From the 21st century"
+    runs = tree(result, "word/document.xml").iter(f"{W}r")
+    found = [("".join(each.itertext()), each.find(".//{*}vertAlign") is not None) for each in runs]
+    assert found == [("From dem 21. Jahrhundert", False), ("2", True)]

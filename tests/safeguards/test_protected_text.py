@@ -299,3 +299,17 @@ def test_a_word_that_only_loops_stays(t5_small, script):
     script(lambda _: "Gras Gras Gras Gras")
     result = t5_small.translate("Wed")
     assert (result.text, kinds(result)) == ("Wed", ["repetition"])
+
+
+@pytest.mark.parametrize(
+    ("source", "expected"),
+    [
+        ("I.\tThe dog", "I.\tThe Hund"),
+        ("<a>I.\tThe dog</a>", "<a>I.\tThe Hund</a>"),
+        ("I) The dog", "I) The Hund"),
+        ("I see the dog.", "Ich see the Hund."),
+    ],
+)
+def test_the_label_of_a_list_is_no_word(t5_small, script, source, expected):
+    script(lambda sentence: sentence.replace("I", "Ich").replace("dog", "Hund"))
+    assert t5_small.translate(source).text == expected

@@ -10,7 +10,15 @@ from dragoman.formats.document import Document, Slot, has_letters, splice
 from dragoman.formats.html.attributes import direction_of
 from dragoman.formats.html.tokens import names
 from dragoman.formats.office import code, highlights
-from dragoman.formats.office.runs import Feature, Item, sentence, text_in, texts_in
+from dragoman.formats.office.runs import (
+    SUPERSCRIPT,
+    Feature,
+    Item,
+    sentence,
+    text_in,
+    texts_in,
+    with_plain_ordinals,
+)
 from dragoman.formats.readback import Syntax, Writer
 from dragoman.formats.xml import Element
 from dragoman.formats.xml_text import attribute_edits, text_edits
@@ -108,6 +116,8 @@ class PartReader:
         styles = {each.style.features for each in texts_in(items) if each.text.strip()}
         if self._listings.holds(text, code.look_of(style), map(code.look_of, styles)):
             return None
+        if self.document.source_language == "en" and any(SUPERSCRIPT in each for each in styles):
+            items = with_plain_ordinals(items)
         pieces, write, write_marked = sentence(items)
         original = self.edited(source, *span, first)
         self.document.part = place

@@ -30,6 +30,7 @@ SUBSCRIPT: Feature = ("sub", "")
 UNDERLINE = "u"
 
 _MOST_OPEN_RANGES = 16
+_ORDINAL_ENDINGS = ("st", "nd", "rd", "th")
 _EMPHASIS = frozenset(["b", "i", UNDERLINE])
 _WORD_CHARACTER = regex.compile(rf"[\w--[{UNSPACED}]]", regex.VERSION1)
 _LAST_WORD = regex.compile(rf"{_WORD_CHARACTER.pattern}+", regex.VERSION1 | regex.REVERSE)
@@ -118,6 +119,25 @@ def nested(
                 continue
         result.append(item)
     return result
+
+
+def with_plain_ordinals(items: Sequence[Item]) -> list[Item]:
+    """Lowers the "th" of an English 4th, which Word raises, so that the model reads it."""
+    plain: list[Item] = []
+    for item in items:
+        before = plain[-1] if plain else None
+        if isinstance(item, Group):
+            plain.append(item._replace(items=with_plain_ordinals(item.items)))
+        elif isinstance(item, Text) and isinstance(before, Text) and _is_ordinal(before, item):
+            plain.append(Text(item.text, before.style))
+        else:
+            plain.append(item)
+    return plain
+
+
+def _is_ordinal(number: Text, ending: Text) -> bool:
+    is_raised = SUPERSCRIPT in ending.style.features
+    return is_raised and number.text[-1:].isdecimal() and ending.text.rstrip() in _ORDINAL_ENDINGS
 
 
 class Sentence(NamedTuple):

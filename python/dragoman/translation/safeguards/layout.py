@@ -14,11 +14,15 @@ from dragoman.text.spans import Protected
 from dragoman.translation.safeguards.attachments import grouped
 
 # Bullets and rules, which models drop.
-_LEADING_ORNAMENT = re.compile(r"(?:[-–—*＊•·◦▪#>=~|♪←→]+\s+|>+|[-–♪](?=[A-Z])|\d{1,3}\)\s+)+")
+_LEADING_ORNAMENT = re.compile(
+    r"(?:[-–—*＊•·◦▪#>=~|♪←→]+\s+|>+|[-–♪](?=[A-Z])|(?:\d{1,3}|[IVX]{1,5}|[A-Za-z])\)\s+)+"
+)
+_LIST_LABEL = re.compile(r"(?:[IVX]{1,5}|[A-Za-z])[.)]")  # A model takes "I." for the pronoun.
 _TRAILING_ORNAMENTS = "*#=~|♪←→>"
 _QUOTE_SIGNS = re.compile(r"(?:[ \t]*>)*[ \t]*")  # As a mail quotes another.
 _NEW_BLOCK = re.compile(r"[-*•#]\s|--\s|\d+[.)]\s")
 _MOST_TOUCHING_TAGS = 8
+_LONGEST_INDENT = 200
 _WORDS_THEN_CAPITAL = re.compile(r"(?<=\w) \w+\W*\0 +(\w)")
 
 
@@ -73,6 +77,8 @@ class Layout:
     def core(self, span: Span) -> Span:
         """A sentence without its ornaments, and with the outlying halves of its pairs of tags."""
         start, end = span
+        if _LIST_LABEL.fullmatch(self._shape, start, end) and self._starts_line(start):
+            return end, end
         if ornament := _LEADING_ORNAMENT.match(self._shape, start, end):
             start = ornament.end()
         if self._shape[end - 1] in _TRAILING_ORNAMENTS:
@@ -129,6 +135,10 @@ class Layout:
         if not self.tag_spans:
             return [self._joined[start:end]] if start < end else []
         return list(between(self._joined, self.tag_spans_in(start, end), start, end))
+
+    def _starts_line(self, position: int) -> bool:
+        before = self._shape[max(position - _LONGEST_INDENT, 0) : position]
+        return not before.rpartition("\n")[2].strip()
 
     def _indices(self, start: int, end: int) -> tuple[int, int]:
         """The range of `tag_spans` that start within a range of the text."""
