@@ -84,6 +84,7 @@ fn pinned(mut sums: __m256i) -> __m256i {
 }
 
 impl<const VNNI: bool> Isa for Avx2<VNNI> {
+    type Kernels = crate::matmul::VectorKernels;
     /// Four rows fill the registers with sums, and what `maddubs` needs beside them. The longer
     /// latency of VNNI takes more sums to hide.
     const TILE_ROWS: usize = if VNNI { 6 } else { 4 };

@@ -22,6 +22,7 @@ impl Avx512 {
 }
 
 impl Isa for Avx512 {
+    type Kernels = crate::matmul::VectorKernels;
     const WIDE: bool = true;
     /// With two panels, an integer and a float vector for each sum leave eight registers.
     const TILE_ROWS: usize = 6;

@@ -5,7 +5,7 @@ mod avx2;
 #[cfg(target_arch = "x86_64")]
 mod avx512;
 #[cfg(target_arch = "aarch64")]
-mod neon;
+pub(crate) mod neon;
 mod portable;
 
 use std::sync::LazyLock;
@@ -30,6 +30,8 @@ pub(crate) enum CodeRange {
 ///
 /// The defaults are the portable path. All methods must be inlined into [`Isa::run`].
 pub(crate) trait Isa: Copy + Send + Sync + 'static {
+    /// The tiles of products.
+    type Kernels: crate::matmul::Kernels<Self>;
     /// Whether 32 whole vectors fit the registers, rather than 8 or fewer.
     const WIDE: bool = false;
     /// The most input rows in a tile of a product: 4 or 6.
@@ -216,6 +218,8 @@ impl InstructionSet {
                 #[cfg(target_arch = "x86_64")]
                 avx2::Avx2::detect().map(Detected::Avx2),
                 #[cfg(target_arch = "aarch64")]
+                neon::Neon::detect_with_i8mm().map(Detected::Neon),
+                #[cfg(target_arch = "aarch64")]
                 neon::Neon::detect().map(Detected::Neon),
                 Some(portable.0),
             ];
@@ -250,6 +254,8 @@ impl InstructionSet {
             Detected::AvxVnni(_) => "avxvnni",
             #[cfg(target_arch = "x86_64")]
             Detected::Avx2(_) => "avx2",
+            #[cfg(target_arch = "aarch64")]
+            Detected::Neon(cpu) if cpu.i8mm().is_some() => "i8mm",
             #[cfg(target_arch = "aarch64")]
             Detected::Neon(_) => "neon",
             Detected::Portable(_) => "portable",

@@ -7,6 +7,8 @@ use crate::simd::*;
 pub(crate) struct Portable;
 
 impl Isa for Portable {
+    type Kernels = crate::matmul::VectorKernels;
+
     #[inline(never)]
     fn run<T>(self, body: impl FnOnce() -> T) -> T {
         body()

@@ -4,7 +4,10 @@
 mod cursor;
 mod grouped;
 mod inputs;
+mod kernels;
 mod lookahead;
+#[cfg(target_arch = "aarch64")]
+mod neon;
 mod strip;
 mod tile;
 
@@ -15,6 +18,9 @@ use crate::isa::{Isa, with_isa};
 use crate::memory::{Floats, SharedSlice};
 use crate::{Activation, LANES, Matrix, Team};
 pub use grouped::{Group, project_groups};
+pub(crate) use kernels::{Kernels, VectorKernels};
+#[cfg(target_arch = "aarch64")]
+pub(crate) use neon::NeonKernels;
 use strip::{Finish, Layer, Operand, Tiling, Work};
 
 /// Input rows are taken in blocks of about this size, to stay in the second-level cache.

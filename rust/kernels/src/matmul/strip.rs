@@ -5,8 +5,8 @@ use std::cell::RefCell;
 use std::ops::Range;
 
 use super::lookahead::Lookahead;
-use super::part;
 use super::tile::{self, Kernel, MAX_PANELS, MAX_ROWS, Sums, Tile};
+use super::{Kernels, part};
 use crate::blocks::layout::Layout;
 use crate::isa::{Isa, prefetch, prefetch_far};
 use crate::math::{load, splat, store};
@@ -139,18 +139,18 @@ impl<'a, I: Isa> Reader<'a, I> {
             },
         };
         let unpacks = short_rows + 1 >= I::TILE_ROWS
-            && tile::tiles_to_unpack::<I>(layout).is_some_and(|least| turns >= least);
+            && layout.and_then(I::Kernels::tiles_to_unpack).is_some_and(|least| turns >= least);
         let form = match layout {
             _ if kind.is_expanded_on_use() => Form::Expanded,
             Some(layout) if unpacks => Form::Unpacked(layout),
             _ => Form::Resident,
         };
         let kernels = [short_rows, short_rows + 1].map(|rows| match form {
-            Form::Unpacked(layout) => tile::unpacked_kernel(layout, rows),
-            Form::Resident | Form::Expanded => tile::kernel(layout, rows),
+            Form::Unpacked(layout) => I::Kernels::unpacked_kernel(layout, rows),
+            Form::Resident | Form::Expanded => I::Kernels::kernel(layout, rows),
         });
         let panel_bytes = match form {
-            Form::Unpacked(layout) => layout.unpacked().panel_bytes(columns),
+            Form::Unpacked(layout) => I::Kernels::unpacked_bytes(layout, columns),
             Form::Resident | Form::Expanded => kind.panel_bytes(columns),
         };
         Self { operand, kernels, short_rows, form, panel_bytes, upcoming: [&[]; MAX_PANELS], tile }
@@ -167,9 +167,9 @@ impl<'a, I: Isa> Reader<'a, I> {
         let strip = spare.resize_bytes(panels.len() * self.panel_bytes);
         for (slot, target) in strip.chunks_mut(self.panel_bytes).enumerate() {
             let stored = weights.stored_panel(panels[slot]);
-            match self.form {
-                Form::Unpacked(layout) => {
-                    tile::unpack(cpu, (layout, self.tile.codebook), stored, target)
+            match (self.form, weights.kind().packing()) {
+                (Form::Unpacked(_), Some(packing)) => {
+                    I::Kernels::unpack(cpu, &packing, stored, target)
                 }
                 _ => weights.kind().expand(isa, stored, target),
             }

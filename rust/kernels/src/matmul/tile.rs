@@ -13,13 +13,13 @@ pub(super) const MAX_ROWS: usize = 6;
 /// `[input rows][panels]`
 pub(super) type Sums = [[f32x16; MAX_PANELS]; MAX_ROWS];
 
-pub(super) struct Tile {
+pub(crate) struct Tile {
     pub panels: [*const u8; MAX_PANELS],
     pub inputs: *const u8,
     pub input_stride: usize,
     pub columns: usize,
     pub codebook: [u8; 16],
-    pub lookahead: Lookahead,
+    pub(super) lookahead: Lookahead,
 }
 
 impl Tile {
@@ -50,29 +50,31 @@ pub(super) const fn panels_for<I: Isa>(rows: usize) -> usize {
 
 /// The kernel for `rows` inputs and [`panels_for`] panels; `None` is the layout of floats.
 pub(super) fn kernel<I: Isa>(layout: Option<Layout>, rows: usize) -> Kernel<I> {
-    fn shaped<I: Isa, const KIND: usize>(rows: usize) -> Kernel<I> {
-        const { assert!(I::TILE_ROWS == MAX_ROWS || (I::TILE_ROWS == 4 && !I::WIDE)) };
-        if I::WIDE {
-            match rows {
-                1 => multiply::<I, KIND, false, 1, 1>,
-                2 => multiply::<I, KIND, false, 2, 2>,
-                3 => multiply::<I, KIND, false, 3, 2>,
-                4 => multiply::<I, KIND, false, 4, 2>,
-                5 => multiply::<I, KIND, false, 5, 2>,
-                _ => multiply::<I, KIND, false, 6, 2>,
-            }
-        } else {
-            match rows {
-                1 => multiply::<I, KIND, false, 1, 2>,
-                2 => multiply::<I, KIND, false, 2, 1>,
-                3 => multiply::<I, KIND, false, 3, 1>,
-                5 if const { I::TILE_ROWS > 4 } => multiply::<I, KIND, false, 5, 1>,
-                6.. if const { I::TILE_ROWS > 4 } => multiply::<I, KIND, false, 6, 1>,
-                _ => multiply::<I, KIND, false, 4, 1>,
-            }
+    with_layout!(layout, |KIND| shaped::<I, KIND>(rows))
+}
+
+/// The same for the layout of block type number `KIND`.
+pub(super) fn shaped<I: Isa, const KIND: usize>(rows: usize) -> Kernel<I> {
+    const { assert!(I::TILE_ROWS == MAX_ROWS || (I::TILE_ROWS == 4 && !I::WIDE)) };
+    if I::WIDE {
+        match rows {
+            1 => multiply::<I, KIND, false, 1, 1>,
+            2 => multiply::<I, KIND, false, 2, 2>,
+            3 => multiply::<I, KIND, false, 3, 2>,
+            4 => multiply::<I, KIND, false, 4, 2>,
+            5 => multiply::<I, KIND, false, 5, 2>,
+            _ => multiply::<I, KIND, false, 6, 2>,
+        }
+    } else {
+        match rows {
+            1 => multiply::<I, KIND, false, 1, 2>,
+            2 => multiply::<I, KIND, false, 2, 1>,
+            3 => multiply::<I, KIND, false, 3, 1>,
+            5 if const { I::TILE_ROWS > 4 } => multiply::<I, KIND, false, 5, 1>,
+            6.. if const { I::TILE_ROWS > 4 } => multiply::<I, KIND, false, 6, 1>,
+            _ => multiply::<I, KIND, false, 4, 1>,
         }
     }
-    with_layout!(layout, |KIND| shaped::<I, KIND>(rows))
 }
 
 /// The same for panels that [`unpack`] wrote. Their tiles are full or lack one row.

@@ -41,6 +41,8 @@ fn every_detected_instruction_set_passes_its_trial() {
         #[cfg(target_arch = "x86_64")]
         ("avx2", is_x86_feature_detected!("avx2")),
         #[cfg(target_arch = "aarch64")]
+        ("i8mm", std::arch::is_aarch64_feature_detected!("i8mm")),
+        #[cfg(target_arch = "aarch64")]
         ("neon", std::arch::is_aarch64_feature_detected!("dotprod")),
         ("portable", true),
     ];

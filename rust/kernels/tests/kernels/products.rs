@@ -96,6 +96,9 @@ fn every_type_multiplies_like_its_dequantized_weights() {
                     let output = apply(&mut Team::solo(isa), &layer, Epilogue::Store, &input);
                     let case = format!("{} {kind:?} {rows}x{columns}x{outputs}", isa.name());
                     assert_close(&output, &naive(&input, &weights, columns), 2e-4, &case);
+                    let first = &input[..columns];
+                    let alone = apply(&mut Team::solo(isa), &layer, Epilogue::Store, first);
+                    assert_eq!(alone, output[..outputs], "{case}");
                 }
                 let mut last = vec![0.0; columns];
                 layer.weights.copy_row(isa, outputs - 1, &mut last);
