@@ -4,8 +4,12 @@
 //! rayon pool poll for loops, and go back to sleep when none has come for a while. A loop ends
 //! when its tasks are done, not when every thread has arrived, so a helper that lost its core to
 //! another process holds nobody up unless it is in the middle of a task.
+//!
+//! Each thread's share of a loop has a cache line of its own, and no line is written by all. So
+//! the cost of a loop to a helper hardly grows with the number of threads.
 
 use std::cell::UnsafeCell;
+use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -28,68 +32,110 @@ pub const STACK_BYTES: usize = 16 << 20;
 
 type Body<'a> = dyn Fn(usize) + Sync + 'a;
 
-/// One thread's unclaimed tasks: the first in the low half, one past the last in the high half.
-#[derive(Default)]
+/// The tasks of a loop that one thread is expected to run.
 #[repr(align(128))]
-struct Share(AtomicU64);
-
-impl Share {
-    fn claim(&self, from_front: bool) -> Option<usize> {
-        let halves = |range: u64| (range as u32 as usize, (range >> 32) as usize);
-        let claim = self.0.fetch_update(Acquire, Relaxed, |range| {
-            let (first, end) = halves(range);
-            (first < end).then(|| if from_front { range + 1 } else { range - (1 << 32) })
-        });
-        claim.ok().map(halves).map(|(first, end)| if from_front { first } else { end - 1 })
-    }
-}
-
-#[repr(align(128))]
-struct Loop {
+struct Share {
+    /// The first in the low half, and one past the last in the high half.
+    unclaimed: AtomicU64,
     unfinished: AtomicUsize,
     body: UnsafeCell<&'static Body<'static>>,
 }
 
+// SAFETY: `body` is written only by the one leader while no task is unfinished, and read only under
+// a claim.
+unsafe impl Sync for Share {}
+
+impl Share {
+    fn new() -> Self {
+        Self { unclaimed: 0.into(), unfinished: 0.into(), body: UnsafeCell::new(&|_| ()) }
+    }
+
+    /// # Safety
+    /// The caller must be the only leader, and all earlier tasks must be finished. `body` must
+    /// live until these are.
+    unsafe fn publish(&self, tasks: Range<usize>, body: &Body<'_>) {
+        // SAFETY: the caller's contract.
+        unsafe { *self.body.get() = std::mem::transmute::<&Body<'_>, &Body<'static>>(body) };
+        self.unfinished.store(tasks.len(), Relaxed);
+        self.unclaimed.store(tasks.start as u64 | (tasks.end as u64) << 32, Release);
+    }
+
+    fn has_unclaimed(&self) -> bool {
+        !unpack(self.unclaimed.load(Relaxed)).is_empty()
+    }
+
+    fn claim(&self, end: End) -> Option<usize> {
+        let claim = self.unclaimed.fetch_update(Acquire, Relaxed, |range| match end {
+            _ if unpack(range).is_empty() => None,
+            End::Front => Some(range + 1),
+            End::Back => Some(range - (1 << 32)),
+        });
+        claim.ok().map(unpack).map(|tasks| match end {
+            End::Front => tasks.start,
+            End::Back => tasks.end - 1,
+        })
+    }
+}
+
+fn unpack(range: u64) -> Range<usize> {
+    range as u32 as usize..(range >> 32) as usize
+}
+
+/// A share's owner runs it from the front, so that what one task prefetches the next uses.
+/// Threads that are done with their own take tasks from the back.
+#[derive(Clone, Copy)]
+enum End {
+    Front,
+    Back,
+}
+
+/// What a team's threads share. Apart from the shares, it is rarely written.
+#[repr(align(128))]
 struct Board {
-    current: Loop,
     /// The leader's, then each helper's.
     shares: Vec<Share>,
     wanted_helpers: AtomicUsize,
     polling: Vec<AtomicBool>,
+    has_panicked: AtomicBool,
     panic: Mutex<Option<Box<dyn std::any::Any + Send>>>,
 }
 
-// SAFETY: `body` is written only by the one leader while no task is claimed, and read only under
-// a claim.
-unsafe impl Sync for Board {}
-
 impl Board {
-    /// Runs a thread's own tasks in order, so that what one prefetches the next uses. It then
-    /// takes over the last tasks of slower threads.
-    fn work(&self, thread: usize) {
-        let shares = &self.shares[..=self.wanted_helpers.load(Relaxed).max(thread)];
+    /// Runs the unclaimed tasks of a share, and tells whether there were any.
+    fn work(&self, share: &Share, end: End) -> bool {
         let mut done = 0;
-        for offset in 0..shares.len() {
-            while let Some(task) = shares[(thread + offset) % shares.len()].claim(offset == 0) {
-                // SAFETY: the leader keeps the body alive and unchanged until this task is counted.
-                let body = unsafe { *self.current.body.get() };
-                if let Err(panic) = catch_unwind(AssertUnwindSafe(|| body(task))) {
-                    *self.panic.lock() = Some(panic);
-                }
-                done += 1;
+        while let Some(task) = share.claim(end) {
+            // SAFETY: the leader keeps the body alive and unchanged until this task is counted.
+            let body = unsafe { *share.body.get() };
+            if let Err(panic) = catch_unwind(AssertUnwindSafe(|| body(task))) {
+                *self.panic.lock() = Some(panic);
+                self.has_panicked.store(true, Relaxed);
             }
+            done += 1;
         }
-        self.current.unfinished.fetch_sub(done, Release);
+        if done > 0 {
+            share.unfinished.fetch_sub(done, Release);
+        }
+        done > 0
+    }
+
+    /// Takes over the last tasks of slower threads. It looks at those 1, 2, 4 and so on places
+    /// away, and at the others only if that shows the work to be uneven.
+    fn steal(&self, thread: usize) {
+        let threads = self.wanted_helpers.load(Relaxed).max(thread) + 1;
+        let steal_at = |distance| self.work(&self.shares[(thread + distance) % threads], End::Back);
+        if (0..=(threads - 1).ilog2()).any(|power| steal_at(1 << power)) {
+            (1..threads).for_each(|distance| _ = steal_at(distance));
+        }
     }
 
     fn help(&self, helper: usize) {
-        let has_tasks = || {
-            let range = self.shares[helper + 1].0.load(Relaxed);
-            range & u64::from(u32::MAX) < range >> 32
-        };
-        while helper < self.wanted_helpers.load(Relaxed) && poll(has_tasks, Some(IDLE_BEFORE_SLEEP))
+        let own = &self.shares[helper + 1];
+        while helper < self.wanted_helpers.load(Relaxed)
+            && poll(|| own.has_unclaimed(), Some(IDLE_BEFORE_SLEEP))
         {
-            self.work(helper + 1);
+            self.work(own, End::Front);
+            self.steal(helper + 1);
         }
         self.polling[helper].store(false, Relaxed);
     }
@@ -136,10 +182,10 @@ impl Pool {
             .start_handler(prepare)
             .build()?;
         let board = Board {
-            current: Loop { unfinished: 0.into(), body: UnsafeCell::new(&|_| ()) },
-            shares: (0..threads).map(|_| Share::default()).collect(),
+            shares: (0..threads).map(|_| Share::new()).collect(),
             wanted_helpers: 0.into(),
             polling: (1..threads).map(|_| false.into()).collect(),
+            has_panicked: false.into(),
             panic: None.into(),
         };
         Ok(Self {
@@ -224,20 +270,27 @@ impl Team<'_> {
                 pool.rayon.spawn(move || board.help(helper));
             }
         }
-        // SAFETY: this is the only leader, and no task is claimed. The body is never used past
-        // its real lifetime, because nothing below returns or unwinds before all tasks end.
-        unsafe {
-            *board.current.body.get() = std::mem::transmute::<&Body<'_>, &Body<'static>>(body);
+        let shares = &board.shares[..self.threads];
+        let start = |thread: usize| (tasks * thread).div_ceil(self.threads);
+        for (thread, share) in shares.iter().enumerate().rev() {
+            let own = start(thread)..start(thread + 1);
+            if !own.is_empty() {
+                // SAFETY: this is the only leader, and its last loop has ended. Nothing below
+                // returns or unwinds before all tasks do.
+                unsafe { share.publish(own, body) };
+            }
         }
-        board.current.unfinished.store(tasks, Relaxed);
-        let start = |thread: usize| (tasks * thread).div_ceil(self.threads) as u64;
-        for thread in (0..self.threads).rev() {
-            board.shares[thread].0.store(start(thread) | start(thread + 1) << 32, Release);
+        board.work(&shares[0], End::Front);
+        // The leader looks at every share, since any helper may be asleep.
+        for share in &shares[1..] {
+            board.work(share, End::Back);
         }
-        board.work(0);
-        poll(|| board.current.unfinished.load(Acquire) == 0, None);
-        if let Some(panic) = board.panic.lock().take() {
-            resume_unwind(panic);
+        for share in shares {
+            poll(|| share.unfinished.load(Acquire) == 0, None);
+        }
+        if board.has_panicked.load(Relaxed) {
+            board.has_panicked.store(false, Relaxed);
+            resume_unwind(board.panic.lock().take().expect("set before the flag"));
         }
     }
 

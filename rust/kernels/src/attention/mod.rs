@@ -194,11 +194,13 @@ impl Attention<'_> {
                 }
             });
         });
-        for same_tile in partials.chunk_by_mut(|first, second| first.0 == second.0) {
+        let mut by_tile: Vec<_> =
+            partials.chunk_by_mut(|first, second| first.0 == second.0).collect();
+        team.for_each(&mut by_tile, |same_tile| {
             let ((tile, _, total), rest) = same_tile.split_first_mut().expect("not empty");
             rest.iter().for_each(|(_, _, partial)| total.merge(isa, partial));
             finish(&tiles[*tile], total);
-        }
+        });
     }
 
     fn plan(&self, isa: InstructionSet, sequences: &[Sequence], tiles: &mut Vec<QueryTile>) {

@@ -28,3 +28,18 @@ fn a_panic_reaches_the_leader_and_spares_the_pool() {
     pool.team(isa, 2).for_each(&mut done, |done| *done = true);
     assert_eq!(done, [true; 8]);
 }
+
+#[test]
+fn a_large_team_finishes_uneven_loops_of_any_size() {
+    let (pool, isa) = (Pool::new(19, |_| ()).unwrap(), InstructionSet::available()[0]);
+    for round in 0..200 {
+        let mut results = vec![0; round * 7 % 90];
+        pool.team(isa, 2 + round % 18).for_chunks(&mut results, 1, |task, result| {
+            if task % 11 == 0 {
+                std::thread::yield_now();
+            }
+            result[0] += task + 1;
+        });
+        assert!(results.iter().copied().eq(1..=results.len()));
+    }
+}
