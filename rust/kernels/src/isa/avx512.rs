@@ -1,6 +1,7 @@
 //! AVX-512 with VNNI: a vector is one register, and a dot product one instruction.
 
 use std::arch::x86_64::*;
+use std::sync::LazyLock;
 
 use super::{CodeRange, Isa};
 use crate::math::unrolled;
@@ -38,6 +39,16 @@ impl Isa for Avx512 {
         }
         // SAFETY: `self` exists only if these features were detected.
         unsafe { enter(body) }
+    }
+
+    /// Zen 5 reads one stream a tenth faster than several. Ice Lake is like the processors without
+    /// AVX-512.
+    fn streams() -> usize {
+        static IS_AMD: LazyLock<bool> = LazyLock::new(|| {
+            let vendor = __cpuid(0);
+            [vendor.ebx, vendor.edx, vendor.ecx].map(u32::to_le_bytes).concat() == b"AuthenticAMD"
+        });
+        if *IS_AMD { 1 } else { 2 }
     }
 
     #[inline(always)]

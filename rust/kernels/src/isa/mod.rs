@@ -42,6 +42,12 @@ pub(crate) trait Isa: Copy + Send + Sync + 'static {
     /// Compiles `body`, which must be `#[inline(always)]`, with this set's instructions.
     fn run<T>(self, body: impl FnOnce() -> T) -> T;
 
+    /// How many panels a lone row reads side by side: 2, or 1 if [`Self::WIDE`]. Memory is then the
+    /// limit, and most processors fetch two streams faster than one. No result depends on it.
+    fn streams() -> usize {
+        2
+    }
+
     /// What removes the offset `zero` from codes. `sums` adds up to that of the inputs, each of
     /// which is in the lane of its column.
     #[inline(always)]

@@ -39,12 +39,12 @@ impl Tile {
 /// in the form that its layout reads.
 pub(super) type Kernel<I> = unsafe fn(I, &Tile, &mut Sums);
 
-/// Panels in a tile. With one row, memory is the limit and each panel is a stream: Zen 5 reads
-/// one stream a tenth faster than four, while Zen 3, which has only AVX2, needs several.
-pub(super) const fn panels_for<I: Isa>(rows: usize) -> usize {
-    match (I::WIDE, rows) {
-        (true, 1) | (false, 2..) => 1,
-        (true, _) | (false, _) => 2,
+/// Panels in a tile.
+pub(super) fn panels_for<I: Isa>(rows: usize) -> usize {
+    match rows {
+        1 => I::streams(),
+        _ if I::WIDE => 2,
+        _ => 1,
     }
 }
 
@@ -58,7 +58,8 @@ pub(super) fn shaped<I: Isa, const KIND: usize>(rows: usize) -> Kernel<I> {
     const { assert!(I::TILE_ROWS == MAX_ROWS || (I::TILE_ROWS == 4 && !I::WIDE)) };
     if I::WIDE {
         match rows {
-            1 => multiply::<I, KIND, false, 1, 1>,
+            1 if I::streams() == 1 => multiply::<I, KIND, false, 1, 1>,
+            1 => multiply::<I, KIND, false, 1, 2>,
             2 => multiply::<I, KIND, false, 2, 2>,
             3 => multiply::<I, KIND, false, 3, 2>,
             4 => multiply::<I, KIND, false, 4, 2>,
