@@ -11,6 +11,7 @@ mod activation;
 mod attention;
 mod blocks;
 mod convolution;
+mod cores;
 mod isa;
 mod logits;
 mod math;
@@ -34,6 +35,7 @@ pub use attention::{
 };
 pub use blocks::BlockType;
 pub use convolution::{Convolution, MAX_TAPS, Stream};
+pub use cores::{parse_cpu_list, performance_cores};
 pub use isa::InstructionSet;
 pub use logits::{LogSumExp, TopK, softmax, top_k};
 pub use matmul::{

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Weak};
 
-use dragoman_kernels::{InstructionSet, Pool};
+use dragoman_kernels::{InstructionSet, Pool, parse_cpu_list, performance_cores};
 use parking_lot::Mutex;
 use sysinfo::{Process, ProcessRefreshKind, ProcessesToUpdate, System};
 use thread_priority::ThreadPriority;
@@ -15,10 +15,10 @@ pub fn instruction_set() -> Result<InstructionSet> {
     InstructionSet::preferred().map_err(Error::Input)
 }
 
-/// The cores that the affinity mask and the container's quota allow. Hyper-threads share the
-/// units that we saturate, so they are not counted.
+/// The physical performance cores that the affinity mask and the container's quota allow.
 pub fn default_threads() -> usize {
-    std::thread::available_parallelism().map_or(1, usize::from).min(num_cpus::get_physical())
+    let cores = performance_cores().unwrap_or_else(num_cpus::get_physical);
+    std::thread::available_parallelism().map_or(1, usize::from).min(cores).min(MAX_THREADS)
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Deserialize)]
@@ -35,22 +35,24 @@ pub enum Priority {
 pub(super) struct Affinity {
     cpus: Option<Vec<usize>>,
     priority: Priority,
+    default_threads: usize,
 }
 
 impl Affinity {
     pub fn new(cpus: Option<&str>, priority: Priority) -> Result<Self> {
-        let affinity = Self { cpus: cpus.map(parse_cpus).transpose()?, priority };
-        // A thread that is thrown away finds out whether the system allows it.
-        if affinity.cpus.is_some() || priority != Priority::Normal {
-            std::thread::scope(|scope| scope.spawn(|| affinity.apply()).join().expect("no panic"))?;
-        }
+        let mut affinity =
+            Self { cpus: cpus.map(parse_cpus).transpose()?, priority, default_threads: 1 };
+        // A thread that is thrown away finds out whether the system allows it, and what cores it gets.
+        let probe = || affinity.apply().map(|()| default_threads());
+        affinity.default_threads = match (cpus, priority) {
+            (None, Priority::Normal) => probe()?,
+            _ => std::thread::scope(|scope| scope.spawn(probe).join().expect("no panic"))?,
+        };
         Ok(affinity)
     }
 
     pub fn threads(&self, name: &str, wanted: Option<usize>) -> Result<usize> {
-        let threads = wanted.unwrap_or_else(|| {
-            default_threads().min(self.cpus.as_ref().map_or(usize::MAX, Vec::len))
-        });
+        let threads = wanted.unwrap_or(self.default_threads);
         ensure!(
             (1..=MAX_THREADS).contains(&threads),
             Input,
@@ -110,29 +112,22 @@ impl DefaultThreads {
         {
             return Ok(pool.clone());
         }
-        let pool = Affinity::new(None, Priority::Normal)?.pool(default_threads())?;
+        let affinity = Affinity::new(None, Priority::Normal)?;
+        let pool = affinity.pool(affinity.default_threads)?;
         // A parent's pool cannot be shut down from a forked child.
         std::mem::forget(held.replace((std::process::id(), pool.clone())));
         Ok(pool)
     }
 }
 
-/// Linux's list format, such as `0-3,8`.
 fn parse_cpus(list: &str) -> Result<Vec<usize>> {
-    let mut cpus = std::collections::BTreeSet::new();
-    for item in list.split(',') {
-        let (first, last) = item.split_once('-').unwrap_or((item, item));
-        match (first.trim().parse::<usize>(), last.trim().parse()) {
-            (Ok(first), Ok(last)) if first <= last && last < MAX_THREADS => {
-                cpus.extend(first..=last)
-            }
-            _ => bail!(
-                Input,
-                "cpus is {list:?}; write CPU numbers below {MAX_THREADS}, such as \"0-3,8\""
-            ),
-        }
+    match parse_cpu_list(list) {
+        Some(cpus) if cpus.iter().all(|&cpu| cpu < MAX_THREADS) => Ok(cpus),
+        _ => bail!(
+            Input,
+            "cpus is {list:?}; write CPU numbers below {MAX_THREADS}, such as \"0-3,8\""
+        ),
     }
-    Ok(cpus.into_iter().collect())
 }
 
 #[cfg(target_os = "linux")]
