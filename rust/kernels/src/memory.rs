@@ -5,15 +5,17 @@ use std::ops::{Deref, DerefMut};
 use std::ptr::NonNull;
 use std::sync::Arc;
 
-use memmap2::{MmapMut, MmapOptions};
+use memmap2::{MmapMut, MmapOptions, MmapRaw};
 use parking_lot::Mutex;
 
 pub(crate) const LINE: usize = 64;
-#[cfg(unix)]
 const LARGEST_SMALL_PAGE: usize = 64 << 10;
 const HUGE_PAGE: usize = 2 << 20;
-/// Address space is taken in slabs of this size. Only the parts written become resident.
-const SLAB: usize = 64 << 20;
+/// Address space is taken in slabs of these sizes. Only the parts written become resident, but
+/// Windows counts all of it against its limit. So an arena starts small, as each lane has one.
+const FIRST_SLAB: usize = 4 << 20;
+const LARGEST_SLAB: usize = 64 << 20;
+const SLAB_GROWTH: usize = 4;
 
 #[derive(Clone, Copy)]
 #[repr(C, align(64))]
@@ -24,10 +26,11 @@ unsafe impl bytemuck::Zeroable for Line {}
 // SAFETY: as above.
 unsafe impl bytemuck::Pod for Line {}
 
-/// Bytes that start on a cache line. They are zero at first, unless they are a filled file's.
+/// Bytes that start on a cache line. They are zero at first, unless they are a filled file's, which
+/// must not be written.
 pub(crate) struct Region {
     bytes: NonNull<[u8]>,
-    slab: Arc<MmapMut>,
+    slab: Arc<MmapRaw>,
 }
 
 // SAFETY: a region is the only handle to its bytes, like a `Box<[u8]>`.
@@ -48,17 +51,31 @@ impl Region {
 
     /// Gives the memory back to the system now, and not only with the rest of its slab.
     pub(crate) fn discard(self) {
-        #[cfg(unix)]
-        {
-            let offset = self.start().addr().get() - self.slab.as_ptr().addr();
-            let start = offset.next_multiple_of(LARGEST_SMALL_PAGE);
-            let end = (offset + self.size()) / LARGEST_SMALL_PAGE * LARGEST_SMALL_PAGE;
-            if start < end {
-                let advice = memmap2::UncheckedAdvice::DontNeed;
-                // SAFETY: these are whole pages within this region, which nobody reads again.
-                _ = unsafe { self.slab.unchecked_advise_range(advice, start, end - start) };
-            }
+        let offset = self.start().addr().get() - self.slab.as_ptr().addr();
+        let start = offset.next_multiple_of(LARGEST_SMALL_PAGE);
+        let end = (offset + self.size()) / LARGEST_SMALL_PAGE * LARGEST_SMALL_PAGE;
+        if start >= end {
+            return;
         }
+        #[cfg(unix)]
+        // SAFETY: these are whole pages within this region, which nobody reads again.
+        unsafe {
+            let advice = memmap2::UncheckedAdvice::DontNeed;
+            _ = self.slab.unchecked_advise_range(advice, start, end - start);
+        }
+        #[cfg(windows)]
+        // SAFETY: as above.
+        unsafe {
+            let pages = self.slab.as_mut_ptr().add(start).cast();
+            windows_sys::Win32::System::Memory::DiscardVirtualMemory(pages, end - start);
+        }
+    }
+
+    /// So many bytes of a map, from `start` on.
+    fn of(slab: MmapRaw, start: usize, length: usize) -> Self {
+        assert!(start + length <= slab.len());
+        let first = NonNull::new(slab.as_mut_ptr().wrapping_add(start)).expect("a mapped address");
+        Self { bytes: NonNull::slice_from_raw_parts(first, length), slab: Arc::new(slab) }
     }
 }
 
@@ -109,15 +126,14 @@ impl Arena {
     ///
     /// Nothing may shorten or change the file while it is mapped: replace it by renaming instead.
     pub fn in_file(file: &File, backing: Backing) -> std::io::Result<Self> {
-        // SAFETY: the file is one of our own, which is only ever replaced whole, and any bytes are
-        // valid weights.
-        let mut map = unsafe {
-            match backing {
-                Backing::NewFile => MmapOptions::new().map_mut(file)?,
-                _ => MmapOptions::new().no_reserve_swap().map_copy(file)?,
-            }
+        // The file is one of our own, which is only ever replaced whole, and any bytes are valid
+        // weights. A private map of it would count against Windows' limit on memory.
+        let map = match backing {
+            Backing::NewFile => MmapOptions::new().map_raw(file)?,
+            _ => MmapOptions::new().map_raw_read_only(file)?,
         };
-        let rest = Region { bytes: NonNull::from(&mut map[..]), slab: Arc::new(map) };
+        let length = map.len();
+        let rest = Region::of(map, 0, length);
         Ok(Self { rest: Mutex::new(Some(rest)), first_slab: 0, backing })
     }
 
@@ -139,7 +155,10 @@ impl Arena {
                 return Err(std::io::Error::other("the file of packed weights is too short"));
             }
             exhausted => {
-                let slab = if exhausted.is_none() { self.first_slab.max(SLAB) } else { SLAB };
+                let slab = match exhausted {
+                    None => self.first_slab.max(FIRST_SLAB),
+                    Some(last) => LARGEST_SLAB.min(SLAB_GROWTH * (last.slab.len() - HUGE_PAGE)),
+                };
                 exhausted.insert(map_slab(taken.max(slab))?)
             }
         };
@@ -152,11 +171,11 @@ impl Arena {
 }
 
 fn map_slab(length: usize) -> std::io::Result<Region> {
-    let mut slab = MmapMut::map_anon(length + HUGE_PAGE)?;
+    let slab = MmapMut::map_anon(length + HUGE_PAGE)?;
     #[cfg(target_os = "linux")]
     let _ = slab.advise(memmap2::Advice::HugePage); // only a hint
     let start = slab.as_ptr().align_offset(HUGE_PAGE);
-    Ok(Region { bytes: NonNull::from(&mut slab[start..start + length]), slab: Arc::new(slab) })
+    Ok(Region::of(slab.into(), start, length))
 }
 
 /// A reusable buffer of floats that starts on a cache line.

@@ -11,7 +11,7 @@ use pytorch_reader::{DType, PytorchReader};
 use safetensors::Dtype;
 use safetensors::tensor::{Metadata, TensorInfo};
 
-use super::tensor::OpenFile;
+use super::open_file::OpenFile;
 use super::{Checkpoint, Config, Format, Tensor, Tensors, encodings, parse_json, signature};
 use crate::Error;
 use crate::error::{Result, bail, ensure};

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use byteorder::{LE, ReadBytesExt};
 use dragoman_kernels::BlockType;
 
-use super::tensor::OpenFile;
+use super::open_file::OpenFile;
 use super::{Checkpoint, Config, Format, Tensor, Tensors, converted, signature};
 use crate::Error;
 use crate::error::{Result, bail, ensure};

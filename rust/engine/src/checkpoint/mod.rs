@@ -7,6 +7,7 @@ mod folder;
 pub mod gguf;
 mod marian;
 mod modules;
+mod open_file;
 pub mod qvac;
 mod read_ahead;
 mod tensor;

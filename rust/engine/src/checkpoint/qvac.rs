@@ -11,7 +11,7 @@ use byteorder::{LE, ReadBytesExt};
 use dragoman_kernels::BlockType;
 use serde::Serializer;
 
-use super::tensor::OpenFile;
+use super::open_file::OpenFile;
 use super::{Config, Tensor, Tensors, take};
 use crate::error::{Result, bail, ensure};
 

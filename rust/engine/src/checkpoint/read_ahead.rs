@@ -8,10 +8,9 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use dragoman_kernels::cache_file_range;
-use positioned_io::ReadAt;
 
 use super::Checkpoint;
-use super::tensor::OpenFile;
+use super::open_file::OpenFile;
 
 /// A solid-state disk is at its fastest only with several requests at once. The threads mostly wait.
 const THREADS: usize = 4;
@@ -93,7 +92,7 @@ impl ReadAhead<'_> {
             let index = self.next_window.fetch_add(1, Relaxed);
             let Some((open, offset)) = self.files.window(index) else { break };
             let length = WINDOW_BYTES.min(open.length - offset) as usize;
-            cache_file_range(&open.file, offset, length)
+            cache_file_range(open.handle(), offset, length)
                 .or_else(|_| read_and_discard(open, offset, length))?;
         }
         Ok(())
@@ -104,7 +103,7 @@ fn read_and_discard(open: &OpenFile, offset: u64, length: usize) -> std::io::Res
     let mut buffer = vec![0; COPIED_BYTES];
     (0..length).step_by(COPIED_BYTES).try_for_each(|start| {
         let count = COPIED_BYTES.min(length - start);
-        open.file.read_exact_at(offset + start as u64, &mut buffer[..count])
+        open.read_uncounted(offset + start as u64, &mut buffer[..count])
     })
 }
 

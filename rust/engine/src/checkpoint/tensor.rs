@@ -1,41 +1,14 @@
 //! Stored tensors. They are read with positioned reads, not mapped: the file then takes no
 //! resident memory beside the packed copy, and one that shrinks gives an error, not a signal.
 
-use std::fs::File;
 use std::ops::Range;
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use dragoman_kernels::{BlockType, InstructionSet};
-use positioned_io::ReadAt;
 
+use super::open_file::OpenFile;
 use crate::error::{Result, bail, ensure};
-
-pub(super) struct OpenFile {
-    pub path: PathBuf,
-    pub file: File,
-    pub length: u64,
-    bytes_read: AtomicU64,
-}
-
-impl OpenFile {
-    pub fn new(path: &Path) -> Result<Arc<Self>> {
-        let file = File::open(path)?;
-        let length = file.metadata()?.len();
-        Ok(Arc::new(Self { path: path.into(), file, length, bytes_read: 0.into() }))
-    }
-
-    /// How much of its tensors has been read.
-    pub fn bytes_read(&self) -> u64 {
-        self.bytes_read.load(Relaxed)
-    }
-
-    fn read(&self, offset: u64, bytes: &mut [u8]) -> Result<()> {
-        self.bytes_read.fetch_add(bytes.len() as u64, Relaxed);
-        Ok(self.file.read_exact_at(offset, bytes)?)
-    }
-}
 
 /// Fills a buffer with the row of that index.
 type DecodeRow = dyn Fn(usize, &mut [u8]) -> Result<()> + Send + Sync;
@@ -138,7 +111,7 @@ impl Tensor {
         let Storage::Bytes(open, offset) = &self.storage else {
             bail!(Model, "the tensor `{}` has the type {}, not U8", self.name, self.label)
         };
-        open.read(offset + start as u64, bytes)
+        Ok(open.read(offset + start as u64, bytes)?)
     }
 
     pub(super) fn unsupported(name: &str, label: String, shape: Vec<usize>) -> Result<Self> {
