@@ -4,11 +4,19 @@ import errno
 import os
 import shutil
 import stat
+import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from dragoman.errors import InputError
+
+# Windows replaces no file that another program has open. Virus scanners and indexers open each new
+# file for a moment, so these many seconds are waited between attempts.
+_PAUSES = (0.01, 0.03, 0.1, 0.3, 1.0, 3.0)
+_ACCESS_DENIED = 5
+_SHARING_VIOLATION = 32
 
 
 @contextmanager
@@ -20,14 +28,38 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
         yield temporary
         with temporary.open("rb+") as file:
             os.fsync(file.fileno())
-        temporary.replace(final)
+        rename(temporary, final)
     finally:
         temporary.unlink(missing_ok=True)
 
 
 def check_writable(path: str | os.PathLike[str]) -> None:
     """Raises now what `replacing` would raise after the work is done."""
-    _create_beside(_destination(path), path).unlink()
+    final = _destination(path)
+    if sys.platform == "win32" and final.exists():
+        try:
+            final.open("rb+").close()
+        except PermissionError:  # As for a document that is open in Word.
+            raise _in_use(final) from None
+    _create_beside(final, path).unlink()
+
+
+def rename(source: Path, final: Path) -> None:
+    """Renames `source` to `final`, as soon as no other program is in the way."""
+    for pause in (0, *_PAUSES):
+        time.sleep(pause)
+        try:
+            source.replace(final)
+        except PermissionError as error:
+            if getattr(error, "winerror", None) not in (_ACCESS_DENIED, _SHARING_VIOLATION):
+                raise
+        else:
+            return
+    raise _in_use(final)
+
+
+def _in_use(path: Path) -> PermissionError:
+    return PermissionError(errno.EACCES, "Open in another program, or protected", os.fspath(path))
 
 
 def create_like(path: Path, model: Path) -> None:

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import NoReturn
 
+from dragoman.cli._console import reader_has_left, use_utf8
 from dragoman.errors import DragomanError, InputError, TranslationError
 
 COMMANDS = {
@@ -33,18 +34,19 @@ BROKEN_PIPE = 141
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Runs the command line and returns its exit status."""
+    use_utf8()
     try:
         arguments = _parse(sys.argv[1:] if argv is None else list(argv))
         status: int = arguments.run(arguments)
         sys.stdout.flush()
     except KeyboardInterrupt:
         return INTERRUPTED
-    except BrokenPipeError:
-        # The reader has left, as `head` does. Python would flush again at exit, and complain.
+    except (DragomanError, OSError) as error:
+        if not reader_has_left(error):
+            return report_error(error)
+        # Python would flush again at exit, and complain.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return BROKEN_PIPE
-    except (DragomanError, OSError) as error:
-        return report_error(error)
     return status
 
 
@@ -64,7 +66,7 @@ def add_load_options(parser: argparse.ArgumentParser) -> None:
         default="auto",
         help="auto keeps a quantized file as it is, and takes int8 otherwise",
     )
-    parser.add_argument("--threads", type=int, help="default: one per available core")
+    parser.add_argument("--threads", type=int, help="default: one per performance core")
 
 
 def add_mmap_option(parser: argparse.ArgumentParser) -> None:

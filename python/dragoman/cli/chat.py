@@ -2,11 +2,10 @@
 
 import argparse
 import errno
-import os
 import re
 import sys
 from collections.abc import Iterator
-from io import BufferedIOBase, TextIOWrapper
+from io import BufferedIOBase
 from pathlib import Path
 from typing import cast
 
@@ -14,6 +13,7 @@ from dragoman._options import pick
 from dragoman.chat.options import SessionOptions
 from dragoman.chat.session import ChatSession
 from dragoman.cli import add_draft_options, add_load_options, add_mmap_option
+from dragoman.cli._console import enable_styles
 from dragoman.errors import InputError
 from dragoman.text.reading import read_lines, read_text
 
@@ -57,8 +57,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    if isinstance(sys.stdout, TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8")
     with _open(arguments) as chat:
         if arguments.message is None and sys.stdin.isatty():
             _converse(chat, arguments.session)
@@ -150,6 +148,6 @@ def _answer(chat: ChatSession, message: str) -> None:
 def _note(text: str, end: str = "\n") -> None:
     """Writes what is not the answer: dimmed, and to standard error so that pipes stay clean."""
     text = text.translate(_CONTROLS)
-    if sys.stderr.isatty() and not os.environ.get("NO_COLOR"):
+    if enable_styles(sys.stderr):
         text = f"{_DIM}{text}{_PLAIN}"
     print(text, end=end, file=sys.stderr, flush=True)

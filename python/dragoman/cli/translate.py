@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import cast
 
 from dragoman.cli import add_load_options, report_error
+from dragoman.cli._console import reader_has_left
 from dragoman.cli.jobs import Batch, Job, plan, targets_of
 from dragoman.errors import DragomanError, InputError, TranslationError
 from dragoman.formats import FORMATS
@@ -95,7 +96,7 @@ def run(arguments: argparse.Namespace) -> int:
     if text is not None:
         arguments.encoding = "utf-8"
     if isinstance(sys.stdout, TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8", newline="")
+        sys.stdout.reconfigure(newline="")
 
     # Whatever can be checked without the model is, since that may have to be downloaded.
     batches = plan(arguments, text)
@@ -183,9 +184,9 @@ class _Command:
         """The exit status for one file."""
         try:
             self._translate(job)
-        except BrokenPipeError:
-            raise
         except (InputError, TranslationError, OSError) as error:
+            if reader_has_left(error):
+                raise
             return report_error(error)
         return 0
 

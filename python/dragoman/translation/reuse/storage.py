@@ -5,7 +5,7 @@ from __future__ import annotations
 from itertools import count
 from pathlib import Path
 
-from dragoman._files import check_writable, copy_permissions, create_like, replacing
+from dragoman._files import check_writable, copy_permissions, create_like, rename, replacing
 from dragoman.errors import InputError
 from dragoman.translation.reuse import record_path
 from dragoman.translation.reuse.record import Origin, Record, digest, read_record
@@ -55,7 +55,7 @@ class StoredOutput:
             temporary.write_bytes(str(record).encode())
         if data != self.data or not self.path.exists():
             _write(self.path, data)
-        self._pending_path.replace(self.record_path)
+        rename(self._pending_path, self.record_path)
 
     def _read(self) -> bytes:
         return self.path.read_bytes() if self.path.exists() else b""
@@ -64,7 +64,7 @@ class StoredOutput:
         if self._pending_path.exists():
             pending = read_record(self._pending_path)
             if pending.header.output == digest(self.data):
-                self._pending_path.replace(self.record_path)
+                rename(self._pending_path, self.record_path)
         return read_record(self.record_path) if self.record_path.exists() else None
 
 
