@@ -528,7 +528,8 @@ def time_shares(arguments):
             columns = app_files.TEXT_COLUMNS.get(path.stem)
             if not totals:  # Imports and tables that are built once.
                 translator.translate(source, format=format, columns=columns)
-            totals += times(translator, source, format, columns)
+            runs = [times(translator, source, format, columns) for _ in range(arguments.runs)]
+            totals += sorted(runs, key=lambda run: run["model"] / run["wall"])[(len(runs) - 1) // 2]
         cpu = totals["python"] + totals["model"]
         print(
             f"{name:12}{totals['wall']:6.2f} s  format {totals['own'] / cpu:4.0%}"
@@ -545,6 +546,7 @@ def main():
     parser.add_argument("--pairs", action="store_true", help="print each passage and translation")
     parser.add_argument("--scale", action="store_true", help="time and memory on awkward input")
     parser.add_argument("--time", action="store_true", help="the share of time outside the model")
+    parser.add_argument("--runs", type=int, default=3, help="of each file; the median counts")
     parser.add_argument("--size", type=int, default=30_000, help="the usual size, in characters")
     arguments = parser.parse_args()
     if arguments.scale:
