@@ -96,3 +96,13 @@ def test_a_run_in_heading_is_translated_apart_from_its_sentence(
     assert result.text == source
     assert (f"{first} {rest}" in seen) != is_heading
     assert len(result.segments) == 1 + is_heading
+
+
+def test_a_tagged_phrase_that_the_model_drops_is_flagged(bergamot):
+    source = (
+        "**Kernel configuration directories** Kernels that use config files normally keep them in"
+        " separate directories."
+    )
+    result = bergamot.translate(source, format="markdown")
+    assert [each.kind.value for each in result.warnings] == ["incomplete"]
+    assert "Kernel configuration directories" in result.warnings[0].message

@@ -160,6 +160,7 @@ class Sentence:
         else:
             empty = [tag for each in placements[:1] for tag in each.failed if str(tag)]
             problems = [*problems, *map(_empty_pair, empty), *_unread(self.source, names=False)]
+            problems += (_shrunk_phrase(held) for each in placements[:1] for held in each.shrunk)
         before = self.layout.pieces(self.span[0], self.core[0])
         after = self.layout.pieces(self.core[1], self.span[1])
         self.pieces, *others = ([*before, *pieces, *after] for pieces in texts)
@@ -236,3 +237,7 @@ def _in_order(pieces: list[Piece], source: Sequence[Piece]) -> list[Piece]:
     """Gives the placeholders that take their values by position the order of the source."""
     ordered = filter(_is_ordered, source)
     return [next(ordered, piece) if _is_ordered(piece) else piece for piece in pieces]
+
+
+def _shrunk_phrase(held: str) -> Problem:
+    return WarningKind.INCOMPLETE, f"Hardly any words were found for {held[:60]!r}."

@@ -13,10 +13,12 @@ from itertools import accumulate
 
 from dragoman.text.markup import Piece, Role, Tag
 from dragoman.text.sentences import Span
+from dragoman.text.words import spelt_length
 from dragoman.translation.safeguards.alignment import SURE, Alignment
 from dragoman.translation.safeguards.attention import Attention
 from dragoman.translation.safeguards.masking import Anchor, Masked, Reading
 
+_MOST_SHRINKING = 7
 _QUOTES = "\"'“”„«»‘’"
 
 
@@ -55,6 +57,8 @@ class Placement:
         self.alignment = Alignment(masked, reading, attention)
         self.failed: list[Piece] = []
         """Opening tags that had words in the source, and got none."""
+        self.shrunk: list[str] = []
+        """The source's phrases whose tags got far too few words."""
         self._originals = {each.start: each.stand_in.pieces for each in reading.found}
         self._is_word = [
             word[0].isalnum() or index in self.alignment.stand_ins
@@ -136,6 +140,10 @@ class Placement:
             if is_left_out and not self._borrow_word(nodes, index, runs):
                 self.failed += node.first.pieces[:1]
         for node in sorted(nodes, key=runs.__getitem__):
+            if _has_shrunk(
+                held := text[slice(*node.span)], self.alignment.words[slice(*runs[node])]
+            ):
+                self.shrunk.append(held)
             self._inserts[runs[node][0]].append(node.first)
             self._place(node.children, node.span, runs[node])
             self._inserts[runs[node][1]].append(node.last or node.first)
@@ -178,6 +186,13 @@ class Placement:
         if held[-1] in _QUOTES and last < room[1] and words[last] in _QUOTES:
             last += 1
         return first, last
+
+
+def _has_shrunk(held: str, words: Sequence[str]) -> bool:
+    """Whether the model must have left out most of a phrase. With no words, its pair has failed."""
+    if not words or held.count(" ") < 2:
+        return False
+    return _MOST_SHRINKING * spelt_length(" ".join(words)) < spelt_length(held)
 
 
 def _tree(
