@@ -112,9 +112,9 @@ def _order(sources: Sequence[str | Sequence[Piece]]) -> Sequence[int]:
     """
     if len(sources) <= FIRST_GROUP:  # They all start at once.
         return range(len(sources))
-    by_length = sorted(range(len(sources)), key=lambda index: _length(sources[index]))
+    by_length = sorted(range(len(sources)), key=lambda index: -_length(sources[index]))
     shortest = len(sources) // 8
-    return [*by_length[:shortest], *reversed(by_length[shortest:])]
+    return [*by_length[-shortest:], *by_length[:-shortest]]
 
 
 def _length(source: str | Sequence[Piece]) -> int:

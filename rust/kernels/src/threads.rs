@@ -212,6 +212,18 @@ impl Pool {
         if self.leadership.is_locked() { self.announced_work.load(Relaxed) } else { 0 }
     }
 
+    /// Every loop does this as it starts. It may miss a helper that is just falling asleep, so a
+    /// task that runs for long does it again now and then.
+    pub fn wake_helpers(&self) {
+        let wanted = self.board.wanted_helpers.load(Relaxed);
+        for (helper, polling) in self.board.polling[..wanted].iter().enumerate() {
+            if !polling.load(Relaxed) && !polling.swap(true, Relaxed) {
+                let board = self.board.clone();
+                self.rayon.spawn(move || board.help(helper));
+            }
+        }
+    }
+
     /// Whether anyone waits for the current leader.
     pub fn is_wanted(&self) -> bool {
         self.waiting_leaders.load(Relaxed) > 0
@@ -263,13 +275,7 @@ impl Team<'_> {
     fn share(&self, pool: &Pool, tasks: usize, body: &Body<'_>) {
         let board = &pool.board;
         assert!(u32::try_from(tasks).is_ok());
-        for (helper, polling) in board.polling[..self.threads - 1].iter().enumerate() {
-            if !polling.load(Relaxed) {
-                polling.store(true, Relaxed);
-                let board = board.clone();
-                pool.rayon.spawn(move || board.help(helper));
-            }
-        }
+        pool.wake_helpers();
         let shares = &board.shares[..self.threads];
         let start = |thread: usize| (tasks * thread).div_ceil(self.threads);
         for (thread, share) in shares.iter().enumerate().rev() {

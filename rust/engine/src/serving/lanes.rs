@@ -12,7 +12,7 @@ use super::admission::Queue;
 use super::batch::Batch;
 use super::executor::Executor;
 use super::inbox::Inbox;
-use super::policy::LANE_ROWS;
+use super::policy::{LANE_ROWS, affordable_in_a_lane};
 use super::request::{GroupId, Request};
 use crate::cache::Room;
 use crate::error::Result;
@@ -28,6 +28,14 @@ pub(super) fn may_run(batch: &Batch, waiting: &Queue) -> bool {
         && !batch.cache_is_full
         && rows(&batch.running) + waiting.hypotheses() >= least
         && waiting.is_of_one_group(batch.running.iter().map(|request| request.group))
+        && has_brief_steps(batch, waiting)
+}
+
+/// Whether one thread can run any step soon enough for a cancel or a newcomer, which wait for it.
+fn has_brief_steps(batch: &Batch, waiting: &Queue) -> bool {
+    let sources = waiting.heads().map(|request| request.source.len());
+    let longest = sources.max().unwrap_or(0);
+    longest.max(*LANE_ROWS.end()) <= affordable_in_a_lane(batch.model.transformer.row_cost(longest))
 }
 
 /// Deals out the batch, and gathers it again once the scheduler is needed: when a lane runs low on
@@ -51,6 +59,7 @@ pub(super) fn run(
     team.for_each(&mut lanes, |lane| {
         while !shared.ending.load(Relaxed) {
             lane.contain_step(|lane| shared.step(&mut Team::solo(isa), lane));
+            pool.wake_helpers();
             if pool.is_wanted() {
                 shared.ending.store(true, Relaxed);
             }
@@ -75,11 +84,13 @@ impl Shared<'_> {
         while let Some(job) = inbox.take_job() {
             waiting.push_back(job);
         }
-        if inbox.is_blocked() || !waiting.is_of_one_group([self.group].into_iter()) {
+        let is_alone = !inbox.is_blocked() && waiting.is_of_one_group([self.group].into_iter());
+        if !(is_alone && has_brief_steps(lane, waiting)) {
             self.ending.store(true, Relaxed);
             return Ok(());
         }
-        let limits = lane.limits(waiting, 1);
+        let mut limits = lane.limits(waiting, 1);
+        limits.source_rows = limits.source_rows.min(affordable_in_a_lane(lane.row_cost()).max(1));
         let admitted = lane.admit(waiting, &limits)?;
         let has_grown = !admitted.is_empty();
         if has_grown {

@@ -99,6 +99,11 @@ impl Limits {
     }
 }
 
+/// The rows of a step that one thread runs alone.
+pub(super) fn affordable_in_a_lane(row_cost: usize) -> usize {
+    PRODUCTS_PER_STEP / 4 / row_cost
+}
+
 /// What a step of `rows` costs, in products. A few rows take as long as reading the weights does.
 pub(super) fn work(rows: usize, row_cost: usize) -> usize {
     rows.max(CHEAP_ROWS / 2).saturating_mul(row_cost)
