@@ -56,6 +56,11 @@ def test_a_long_text_is_cut_only_on_request(server, embedder):
         assert np.array_equal(np.float32(vector), expected)
         assert client.show("vectors").capabilities == ["embedding"]
 
+    legacy = {"model": "vectors", "prompt": LONG}
+    assert "truncate" in server.http.post("/api/embeddings", json=legacy).json()["error"]
+    answer = server.http.post("/api/embeddings", json=legacy | {"truncate": True}).json()
+    assert np.array_equal(np.float32(answer["embedding"]), expected)
+
     assert rerank(server, documents=[LONG]).status_code == 400
     assert rerank(server, documents=[LONG], truncate=True).json()["usage"]["total_tokens"] == 48
 

@@ -130,6 +130,8 @@ class GenerateFields(GenerationFields):
 
 
 class EmbedFields(ModelFields):
+    """The request of /api/embed."""
+
     input: str | Annotated[list[str], Field(max_length=MAX_TEXTS)] = ""
     dimensions: int | None = None
     truncate: bool = False
@@ -137,13 +139,16 @@ class EmbedFields(ModelFields):
 
     @property
     def texts(self) -> list[str]:
-        return [self.input] if self.input and isinstance(self.input, str) else list(self.input)
+        if isinstance(self.input, str):
+            return [self.input] if self.input else []
+        return self.input
 
 
-class EmbeddingFields(ModelFields):
-    """Of /api/embeddings, which takes one text."""
+class LegacyEmbedFields(ModelFields):
+    """The request of /api/embeddings, which takes one text."""
 
     prompt: str = ""
+    truncate: bool = False
 
 
 def _with_lists_of_types(tool: Json) -> Json:

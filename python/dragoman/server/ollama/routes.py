@@ -13,13 +13,13 @@ from dragoman.server.entries import ChatEntry, NamedEntry
 from dragoman.server.errors import unsupported
 from dragoman.server.fields import Json
 from dragoman.server.generation import timestamp
-from dragoman.server.models import ServedModel, ServedModels
+from dragoman.server.models import ServedModels
 from dragoman.server.ollama.replies import ReplyWriter, nanoseconds
 from dragoman.server.ollama.requests import (
     ChatFields,
-    EmbeddingFields,
     EmbedFields,
     GenerateFields,
+    LegacyEmbedFields,
     ModelFields,
 )
 from dragoman.server.retrieval import EmbeddingRequest
@@ -75,8 +75,9 @@ class Ollama:
         return await run_async(lambda _: JSONResponse(answer | {"embeddings": vectors.tolist()}))
 
     async def embed_one(self, http: Request) -> Response:
-        fields = EmbeddingFields.model_validate(await json_fields(http))
-        request = EmbeddingRequest(self._name(fields), [fields.prompt] if fields.prompt else [])
+        fields = LegacyEmbedFields.model_validate(await json_fields(http))
+        texts = [fields.prompt] if fields.prompt else []
+        request = EmbeddingRequest(self._name(fields), texts, truncate=fields.truncate)
         answer = await self._models.retrieval.embed(http, request)
         return JSONResponse({"embedding": answer.values.ravel().tolist()})
 
@@ -125,7 +126,7 @@ class Ollama:
     ) -> Response:
         if fields.unloads and not has_prompt:
             return self._unload(fields)
-        served = await self._chat_model(http, fields)
+        served = await self._models.chat_model(http, self._name(fields))
         writer = ReplyWriter(served.name, fields)
         if has_prompt:
             return await served.generate(http, fields.request(), writer)
@@ -137,9 +138,6 @@ class Ollama:
             raise unsupported("Unloading a model with keep_alive", "It needs --max-memory.")
         self._registry.unload(entry)
         return JSONResponse(ReplyWriter(entry.name, fields).without_prompt())
-
-    async def _chat_model(self, http: Request, fields: ModelFields) -> ServedModel:
-        return await self._models.chat_model(http, self._name(fields))
 
     def _name(self, fields: ModelFields) -> str:
         """To Ollama, a name without a tag and one with ":latest" are the same."""
@@ -174,15 +172,15 @@ def _describe(entry: NamedEntry[Any]) -> Json:
 def _details(entry: NamedEntry[Any]) -> Json:
     info = entry.info
     millions = info["parameters"] / 1e6
-    types = info["tensor_types"]
-    is_as_stored = info["precision"] == "stored"
+    quantization = info["precision"]
+    if quantization == "stored":
+        weights_by_type = info["tensor_types"]
+        quantization = max(weights_by_type, key=weights_by_type.__getitem__)
     return {
         "parent_model": "",
         "format": info["format"],
         "family": info["architecture"],
         "families": [info["architecture"]],
         "parameter_size": f"{millions:.0f}M" if millions < 1000 else f"{millions / 1000:.1f}B",
-        "quantization_level": max(types, key=types.__getitem__)
-        if is_as_stored
-        else info["precision"],
+        "quantization_level": quantization,
     }
