@@ -117,6 +117,18 @@ def test_every_command_refuses_early(hub, chat_files, capsys):
     assert "model.safetensors" not in hub.sent
 
 
+def test_a_model_is_listed_as_cached_only_with_its_weights(hub, chat_files, capsys):
+    def cached_after(*command):
+        assert main([*command, "a/b"]) == 0
+        capsys.readouterr()
+        assert main(["models", "--json"]) == 0
+        return [row["model"] for row in json.loads(capsys.readouterr().out)]
+
+    hub.repositories["a/b"] = chat_files
+    assert cached_after("info") == []
+    assert cached_after("models", "fetch") == ["a/b"]
+
+
 def test_sound_models_of_every_form_pass(hub, chat_files, tmp_path):
     (split := tmp_path / "split").mkdir()
     write_gguf(split / "m.gguf", split_max_tensors=8)

@@ -5,8 +5,13 @@ from __future__ import annotations
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from dragoman._hub.downloads import cache_folder
+from dragoman._hub.files import SIDE_FILES, matching
+
+if TYPE_CHECKING:
+    from huggingface_hub import CachedRepoInfo
 
 
 @dataclass(frozen=True)
@@ -23,7 +28,7 @@ class CachedRepository:
 
 
 def cached_repositories() -> list[CachedRepository]:
-    """Every cached repository of a model, by name."""
+    """Every repository whose weights are cached, sorted by name."""
     from huggingface_hub import errors, scan_cache_dir
 
     try:
@@ -33,8 +38,18 @@ def cached_repositories() -> list[CachedRepository]:
     return [
         CachedRepository(each.repo_id, each.repo_path, each.size_on_disk)
         for each in sorted(repositories, key=lambda each: each.repo_id)
-        if each.repo_type == "model"
+        if each.repo_type == "model" and _has_weights(each)
     ]
+
+
+def _has_weights(repository: CachedRepoInfo) -> bool:
+    """Describing a model, or refusing it, leaves only its side files in the cache."""
+    names = {
+        file.file_path.relative_to(revision.snapshot_path).as_posix()
+        for revision in repository.revisions
+        for file in revision.files
+    }
+    return bool(names.difference(matching(names, [*SIDE_FILES, "*.index.json"])))
 
 
 def packed_folder() -> Path:
@@ -43,6 +58,6 @@ def packed_folder() -> Path:
 
 
 def packed_weights() -> list[CachedRepository]:
-    """That folder as one entry, if it holds anything."""
+    """Lists the folder of mapped weights as one entry, if it holds anything."""
     size = sum(file.stat().st_size for file in packed_folder().glob("*"))
     return [CachedRepository("mapped-weights", packed_folder(), size)] if size else []
