@@ -3,6 +3,8 @@ import re
 
 import pytest
 from dragoman import InputError, Translator
+from dragoman.cli.jobs import _android_qualifier
+from dragoman.text.languages import parse
 from translation import tiny
 
 
@@ -151,3 +153,20 @@ def test_a_language_takes_its_own_tag_before_one_that_it_replaced(altered, tags,
     (folder / "vocab.json").write_text(text, "utf-8")
     result = Translator(folder, target=target).translate("a", raw=True, max_tokens=2)
     assert result.segments[0].source_tokens[0] == json.loads(text)[f">>{wanted}<<"]
+
+
+@pytest.mark.parametrize(
+    ("spelling", "tag", "android"),
+    [
+        ("pt_BR", "pt-BR", "pt-rBR"),
+        ("es-419", "es-419", "b+es+419"),
+        ("zh-Hant", "zh-Hant", "b+zh+Hant"),
+        ("zh-Hant-TW", "zh-TW", "zh-rTW"),
+        ("zh-Hans-HK", "zh-Hans-HK", "b+zh+Hans+HK"),
+        ("sr-Cyrl-RS", "sr-RS", "sr-rRS"),
+        ("sr-Latn-RS", "sr-Latn-RS", "b+sr+Latn+RS"),
+    ],
+)
+def test_a_tag_keeps_a_script_that_its_region_does_not_imply(spelling, tag, android):
+    assert parse(spelling).tag == tag
+    assert _android_qualifier(spelling) == android

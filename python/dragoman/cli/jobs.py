@@ -131,6 +131,7 @@ def _android_qualifier(target: str) -> str:
     language = parse(target)
     if language is None or target.isalpha() or not (language.region or language.script):
         return target
-    if language.region and language.region.isalpha():
-        return f"{language.subtag}-r{language.region}"
+    region = language.region or ""
+    if region.isalpha() and language.tag == f"{language.subtag}-{region}":
+        return f"{language.subtag}-r{region}"
     return f"b+{language.tag.replace('-', '+')}"

@@ -51,8 +51,12 @@ class Language(NamedTuple):
 
     @property
     def tag(self) -> str:
-        """As files declare it, such as "pt-BR"."""
-        return "-".join(filter(None, [self.subtag, self.region or self.script]))
+        """As files declare it, such as "pt-BR". A script that the region implies is left out."""
+        if self.region:
+            implied = require(f"{self.subtag}-{self.region}", "target")
+            if self.script in (None, implied.script or implied.usual_script):
+                return f"{self.subtag}-{self.region}"
+        return "-".join(filter(None, [self.subtag, self.script, self.region]))
 
 
 @lru_cache(maxsize=1024)
