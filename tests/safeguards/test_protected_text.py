@@ -1,5 +1,6 @@
 """Emoji, rare characters, numbers, placeholders, addresses and terms."""
 
+import random
 import re
 
 import pytest
@@ -313,3 +314,18 @@ def test_a_word_that_only_loops_stays(t5_small, script):
 def test_the_label_of_a_list_is_no_word(t5_small, script, source, expected):
     script(lambda sentence: sentence.replace("I", "Ich").replace("dog", "Hund"))
     assert t5_small.translate(source).text == expected
+
+
+def test_the_quick_search_finds_what_the_whole_pattern_does():
+    parts = (
+        """
+        MM MMMM yyyy YYYY EEEE HH mm ss a , . : - / ; ;; ( ) * _ word fooBar x1 1A 2024 NL003 www.
+        http:// @ # % %s { } {{ }} < > <b> $ ` | .NET .com 😀 ² 中文 рф [b] [/b] :: -- &amp;
+    """.split()
+        + [" "] * 15
+    )  # noqa: SIM905
+    generator = random.Random(1)
+    for _ in range(2000):
+        text = "".join(generator.choices(parts, k=generator.randint(2, 14)))
+        expected = [match.span() for match in spans._PROTECTED.finditer(text)]
+        assert [match.span() for match in spans._matches(text)] == expected, text

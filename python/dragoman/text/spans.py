@@ -97,11 +97,12 @@ _EMPHASIS = regex.compile(
     )""",
     regex.VERBOSE,
 )
-# Every match above holds one of these. Most sentences hold none, and this search is far quicker.
+# Every match above holds one of these, but for a few date patterns such as "ddd d". Most sentences
+# hold none, and this search is far quicker.
 _CLUE = re.compile(
     r"[\0-\x08\x0e-\x1b\x7f{%$<@&*_~/\\`#|\[:;(.A-Zy\d²³¹¼-¾‼⁉⁰-⯿〰〽㊗㊙\U0001f000-\U0001faff-]"
     r"(?:(?<![:;(.A-Zy\d-])|(?<=;);|(?<=YY|MM|DD|HH|yy)|(?<=:)[:+-]|(?<=dd-)m"
-    r"|(?<=[a-z]{2}[A-Z])|(?<=\.N)ET"
+    r"|(?<=[a-z]{2}[A-Z])|(?<=\.N)ET|(?<=www\.)"
     r"|(?<=[:.])[a-z]|(?<=\()\)|(?<=--)[a-z]|(?<=\d)[A-Z]|(?<=[A-Za-z]\d))"
 )
 _LONGEST_LEAD = 7  # A match has no space earlier than this before its first clue: "d MMM".
