@@ -52,17 +52,18 @@ class ModelFiles:
 
     @cached_property
     def is_gguf(self) -> bool:
-        if not self.path.is_file():
-            return False
-        with self.path.open("rb") as file:
-            return self.path.suffix.lower() == ".gguf" or file.read(4) == b"GGUF"
+        is_named_so = self.path.suffix.lower() == ".gguf" and self.path.is_file()
+        return self._starts_with(b"GGUF") or is_named_so
 
     @cached_property
     def is_qvac(self) -> bool:
+        return self._starts_with(_QVAC_MAGIC)
+
+    def _starts_with(self, magic: bytes) -> bool:
         if not self.path.is_file():
             return False
         with self.path.open("rb") as file:
-            return file.read(len(_QVAC_MAGIC)) == _QVAC_MAGIC
+            return file.read(len(magic)) == magic
 
     @cached_property
     def metadata(self) -> dict[str, Any]:

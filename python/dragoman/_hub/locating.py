@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 from dragoman._hub.files import ModelFiles, list_folder
 from dragoman._hub.remote import RemoteModel
-from dragoman._hub.repository import Check, Look, Repository
+from dragoman._hub.repository import Check, Repository
 from dragoman._hub.weights import choose, entry_point
 from dragoman.errors import InputError, ModelError
 
@@ -42,13 +42,13 @@ def locate(model: ModelName, check: Check | None = None, needs: str | None = Non
         raise ModelError(f"Cannot open {name}: {error}") from error
 
 
-def preview(model: str, look: Look) -> RemoteModel | None:
+def preview(model: str, check: Check) -> RemoteModel | None:
     """Describes a model that `locate` would download, without its weights. None for any other."""
     try:
         if not model or _find_local(model):
             return None
         repository, selector = _parse_hub_id(model)
-        return None if repository.cached(selector) else repository.preview(selector, look)
+        return None if repository.cached(selector) else repository.preview(selector, check)
     except OSError as error:
         raise ModelError(f"Cannot open {model}: {error}") from error
 

@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from dragoman import _native
 from dragoman._files import replacing
@@ -19,11 +19,11 @@ from dragoman._hub.remote import RemoteModel, loaded_bytes
 from dragoman._hub.weights import choose, entry_point, is_gguf
 from dragoman.errors import ModelError
 
+if TYPE_CHECKING:
+    from huggingface_hub import ModelInfo
+
 Check: TypeAlias = Callable[[ModelFiles], object]
 """Reads a model's side files or GGUF metadata, and raises if they are of no use."""
-
-Look: TypeAlias = Callable[[ModelFiles, "_native.Preview"], object]
-"""The same, also given what the model needs."""
 
 _COMMIT = re.compile("[0-9a-f]{40}")
 _LISTING_VERSION = 1
@@ -61,28 +61,22 @@ class Repository:
 
     def download(self, selector: str = "", check: Check | None = None) -> Path:
         """Fetches the files that the model needs. The weights come last, after every check."""
-        import huggingface_hub as hub
-
         with self._explaining_failures():
-            info = hub.model_info(self.id, revision=self.revision)
-            listed = [file.rfilename for file in info.siblings or ()]
+            listed = _file_names(self._info())
             weights = choose(self.id, listed, selector, self._fetch)
-            self._inspect(listed, weights, check and (lambda files, _: check(files)))
+            self._inspect(listed, weights, check)
             paths = [self._fetch(name) for name in weights]
 
         snapshot = _snapshot_of(paths[0], weights[0])
         _write_listing(snapshot, listed)
         return entry_point(snapshot, weights)
 
-    def preview(self, selector: str, look: Look) -> RemoteModel:
+    def preview(self, selector: str, check: Check) -> RemoteModel:
         """Makes the checks of `download`, and stops before the weights."""
-        import huggingface_hub as hub
-
         with self._explaining_failures():
-            info = hub.model_info(self.id, revision=self.revision)
-            listed = [file.rfilename for file in info.siblings or ()]
+            listed = _file_names(self._info())
             weights = choose(self.id, listed, selector, self._fetch)
-            needs, config = self._inspect(listed, weights, look)
+            needs, config = self._inspect(listed, weights, check)
             download_bytes = self._size(weights)
         if needs:
             needs.setdefault("weight_bytes", loaded_bytes(download_bytes, config))
@@ -90,13 +84,15 @@ class Repository:
 
     def size_and_licence(self) -> tuple[int, str | None]:
         """Asks the Hub for the bytes of the weights, and the licence that the model card names."""
-        import huggingface_hub as hub
-
         with self._explaining_failures():
-            info = hub.model_info(self.id, revision=self.revision)
-            listed = [file.rfilename for file in info.siblings or ()]
-            weights = choose(self.id, listed, "", self._fetch)
+            info = self._info()
+            weights = choose(self.id, _file_names(info), "", self._fetch)
             return self._size(weights), info.card_data.license if info.card_data else None
+
+    def _info(self) -> ModelInfo:
+        from huggingface_hub import model_info
+
+        return model_info(self.id, revision=self.revision)
 
     def _size(self, names: list[str]) -> int:
         """Asks for each file's own headers, since the listings of mirrors leave sizes out."""
@@ -125,11 +121,11 @@ class Repository:
         return Path(hf_hub_download(self.id, name, revision=self.revision))
 
     def _inspect(
-        self, listed: list[str], weights: list[str], look: Look | None
+        self, listed: list[str], weights: list[str], check: Check | None
     ) -> tuple[_native.Preview, dict[str, Any]]:
         """Refuses a model that cannot run. Returns what it needs, and its `config.json` if any."""
         if is_gguf(weights):
-            return self._inspect_header(weights, look), {}
+            return self._inspect_header(weights, check), {}
         names = _side_files(listed, weights)
         paths = [self._fetch(name) for name in names]
         if _is_adapter(weights):
@@ -147,18 +143,18 @@ class Repository:
             config = files.json("config.json", required=True)
             with self._naming_refusals():
                 needs = _native.check_config(json.dumps(config), snapshot)
-        if look:
-            look(replace(files, known_preview=needs or {"task": "translation"}), needs)
+        if check:
+            check(replace(files, known_preview=needs or {"task": "translation"}))
         return needs, config
 
-    def _inspect_header(self, parts: list[str], look: Look | None) -> _native.Preview:
+    def _inspect_header(self, parts: list[str], check: Check | None) -> _native.Preview:
         header, needs = self._read_header(parts[0])
         # The core reads the metadata of a split file only with all its parts at hand.
-        if look and len(parts) == 1:
+        if check and len(parts) == 1:
             with TemporaryDirectory() as folder, self._naming_refusals():
                 path = Path(folder, "header.gguf")
                 path.write_bytes(header)
-                look(ModelFiles(self.id, path, needs), needs)
+                check(ModelFiles(self.id, path, needs))
         return needs
 
     def _read_header(self, name: str) -> tuple[bytes, _native.Preview]:
@@ -223,6 +219,10 @@ class Repository:
         snapshot = self._snapshot()
         cached = matching(list_folder(snapshot), ["*.gguf", "*/*.gguf"]) if snapshot else []
         return " or ".join(["a local path", *(f"{self.id}:{name}" for name in cached)])
+
+
+def _file_names(info: ModelInfo) -> list[str]:
+    return [file.rfilename for file in info.siblings or ()]
 
 
 def _side_files(listed: list[str], weights: list[str]) -> list[str]:

@@ -5,12 +5,12 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING
 
-from dragoman import _native
 from dragoman._hub import ModelFiles, locate
 from dragoman.chat.checkpoint import Checkpoint, check_chat_model
 from dragoman.errors import InputError, ModelError
 
 if TYPE_CHECKING:
+    from dragoman import _native
     from dragoman.chat.tokenizer import Tokenizer
 
 _ADVICE = "Use a smaller model of the same family."
@@ -58,7 +58,8 @@ def _spelled(tokenizer: Tokenizer, id: int) -> str:
 
 def _check_sizes(draft: ModelFiles, model: ModelFiles) -> None:
     """Without a tokenizer, nothing else tells two vocabularies apart."""
-    own, wanted = (_native.inspect(files.path)["vocabulary_size"] for files in (draft, model))
+    own = draft.info["vocabulary_size"]
+    wanted = model.info["vocabulary_size"]
     if own != wanted:
         raise ModelError(
             f"The draft {draft.name} has a vocabulary of {own} tokens, and {model.name} one of "

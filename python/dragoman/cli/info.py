@@ -39,12 +39,8 @@ def _describe(model: str) -> dict[str, Any]:
     if is_firefox_model(model):
         return _describe_files(locate_translation_model(model))
     own_facts: dict[str, Any] = {}
-
-    def read_side_files(files: ModelFiles, needs: _native.Preview) -> None:
-        if needs:
-            own_facts.update(_task_facts(files, needs))
-
-    if (remote := preview(model, read_side_files)) is None:
+    remote = preview(model, check=lambda files: own_facts.update(_task_facts(files)))
+    if remote is None:
         return _describe_files(locate(model))
     return {"download_bytes": remote.download_bytes} | _needs(remote.needs) | own_facts
 
@@ -57,7 +53,7 @@ def _describe_files(files: ModelFiles) -> dict[str, Any]:
         del facts["source_size"], facts["source_vocabulary_size"]
         if files.info["task"] == "embedding":
             facts |= head
-    return facts | _task_facts(files, files.preview)
+    return facts | _task_facts(files)
 
 
 def _needs(needs: _native.Preview) -> dict[str, Any]:
@@ -76,9 +72,10 @@ def _where_it_runs(needs: _native.Preview) -> str:
     return "from a mapped file" if needs["weight_bytes"] > needs["mmap_above"] else "in memory"
 
 
-def _task_facts(files: ModelFiles, needs: _native.Preview) -> dict[str, Any]:
-    """What the small files say."""
-    if needs["task"] == "translation":
+def _task_facts(files: ModelFiles) -> dict[str, Any]:
+    """Reads a chat model's sampling and template, or a retrieval model's prompts."""
+    needs = files.preview
+    if not needs or needs["task"] == "translation":
         return {}
     if needs["task"] == "chat":
         return _chat_facts(files, needs["width"])

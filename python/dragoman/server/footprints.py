@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
-from dragoman import _native
 from dragoman._hub import ModelFiles, locate
 from dragoman.chat.options import LoadOptions
 from dragoman.retrieval.settings import read_settings
@@ -18,9 +17,12 @@ _TOKENIZER_BYTES_PER_TOKEN = 1024
 _WORKSPACE_BYTES_PER_DIMENSION = 64 << 10
 _ENCODER_BYTES_PER_VALUE = 64
 _FIREFOX_CACHE_BYTES = 32 << 20
+_FIREFOX_OTHER_BYTES = 24 << 20
 
 
 class Footprint(NamedTuple):
+    """The most memory that a loaded model takes."""
+
     weight_bytes: int
     cache_bytes: int
     """The cap that the model has to be loaded with."""
@@ -36,7 +38,7 @@ class Footprint(NamedTuple):
 
 def footprint(files: ModelFiles, options: LoadOptions, budget: int) -> Footprint:
     """Unless the options size the cache, it takes at most half of what the budget leaves."""
-    info, preview = files.info, _native.preview(files.path)
+    info, preview = files.info, files.preview
     weight_bytes = preview["weight_bytes"] or 0
     sequence_bytes = preview["cache_bytes"]
     if options.get("precision") == "float32":
@@ -72,4 +74,5 @@ def retrieval_footprint(files: ModelFiles, options: LoadOptions) -> Footprint:
 def firefox_footprint(file_bytes: int, options: LoadOptions) -> Footprint:
     """Before its download, only the size of its int8 weights is known."""
     scale = 4 if options.get("precision") == "float32" else 1
-    return Footprint(scale * file_bytes, _FIREFOX_CACHE_BYTES, (24 << 20) + file_bytes, 0)
+    other_bytes = _FIREFOX_OTHER_BYTES + file_bytes
+    return Footprint(scale * file_bytes, _FIREFOX_CACHE_BYTES, other_bytes, context_size=0)
