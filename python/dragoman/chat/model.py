@@ -142,7 +142,9 @@ class ChatModel:
         **options: Unpack[ChatOptions],
     ) -> Reply:
         """Like `chat`, without blocking the event loop."""
-        return await run_async(lambda stop: self._start_chat(messages, tools, options, stop).wait())
+        return await run_async(
+            lambda cancellation: self._start_chat(messages, tools, options, cancellation).wait()
+        )
 
     @lists_chat_options
     def achat_stream(
@@ -173,7 +175,9 @@ class ChatModel:
         self, prompt: str | Iterable[int] | Prompt, **options: Unpack[CompletionOptions]
     ) -> Reply:
         """Like `complete`, without blocking the event loop."""
-        return await run_async(lambda stop: self._start_completion(prompt, options, stop).wait())
+        return await run_async(
+            lambda cancellation: self._start_completion(prompt, options, cancellation).wait()
+        )
 
     @lists_completion_options
     def acomplete_stream(
@@ -253,7 +257,11 @@ class ChatModel:
         return checked
 
     def _embed(
-        self, texts: str | Iterable[str], pooling: Pooling, normalize: bool, stop: Cancellation
+        self,
+        texts: str | Iterable[str],
+        pooling: Pooling,
+        normalize: bool,
+        cancellation: Cancellation,
     ) -> NDArray[np.float32]:
         import numpy as np
 
@@ -265,7 +273,7 @@ class ChatModel:
             for text in ([texts] if isinstance(texts, str) else texts)
         ]
         job = self._core.evaluate(inputs, "mean_state" if pooling == "mean" else "last_state")
-        stop.watch(job)
+        cancellation.watch(job)
         rows = [outcome.values for outcome in job.wait()]
         vectors = np.array(rows, np.float32).reshape(len(rows), self._info["width"])
         if normalize:

@@ -14,7 +14,6 @@ from dragoman.formats.options import FormatOptions
 from dragoman.translation.files.workflow import has_record
 
 _ONLY_IF_NAMED = ("android", "csv", "properties", "tsv", "yaml")
-
 _HIDDEN = (".", "~$")  # Office keeps a lock file of that name beside an open document.
 
 

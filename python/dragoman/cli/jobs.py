@@ -21,12 +21,14 @@ _LANGUAGE = "{lang}"
 
 
 class Job(NamedTuple):
+    """One file or stream to translate."""
+
     source: End
     output: End
     format: str | None
 
 
-class Batch(NamedTuple):
+class LanguagePlan(NamedTuple):
     """The jobs of one target language, and the other files that they use."""
 
     target: str | None
@@ -49,28 +51,27 @@ def targets_of(arguments: argparse.Namespace) -> list[str]:
     return list(dict.fromkeys(filter(None, named)))
 
 
-def plan(arguments: argparse.Namespace, text: str | None) -> list[Batch]:
-    """`text` is what the command line gives to translate, if anything."""
+def plan_languages(arguments: argparse.Namespace, text: str | None) -> list[LanguagePlan]:
+    """Makes a plan for each target. `text` is any that the command line gives to translate."""
     targets: Sequence[str | None] = targets_of(arguments) or [arguments.target]
     if len(targets) > 1 and not (_LANGUAGE in str(arguments.output) or _is_in_place(arguments)):
         raise InputError(f"With several languages, the path of --output must hold {_LANGUAGE}.")
     data = None if text is None else f"{text}\n".encode(errors="surrogateescape")
     if data is None and arguments.input is None and len(targets) > 1:
         data = sys.stdin.buffer.read()
-    paths = [
-        _filled(path, each) for path in (arguments.output, arguments.report) for each in targets
-    ]
+    patterns = [arguments.output, arguments.report]
+    paths = [_with_language(pattern, target) for pattern in patterns for target in targets]
     written = [path for path in paths if path]
-    return [_batch(arguments, target, data, written) for target in targets]
+    return [_plan_language(arguments, target, data, written) for target in targets]
 
 
-def _batch(
+def _plan_language(
     arguments: argparse.Namespace, target: str | None, data: bytes | None, written: list[Path]
-) -> Batch:
-    output = _filled(arguments.output, target)
-    glossary = _filled(arguments.glossary, target)
-    memory = _filled(arguments.memory, target)
-    report = _filled(arguments.report, target)
+) -> LanguagePlan:
+    output = _with_language(arguments.output, target)
+    glossary = _with_language(arguments.glossary, target)
+    memory = _with_language(arguments.memory, target)
+    report = _with_language(arguments.report, target)
     if glossary and not glossary.exists():
         raise InputError(f"{glossary} does not exist.")
     if output != arguments.output and output:
@@ -83,17 +84,18 @@ def _batch(
         if report and report.parent == output:
             report.parent.mkdir(parents=True, exist_ok=True)
     else:
-        jobs = [_single_job(arguments, data, output)]
-        format = choose_format(jobs[0].source, arguments.format)
+        job = _single_job(arguments, data, output)
+        jobs = [job]
+        format = choose_format(job.source, arguments.format)
         checked_options(format, vars(arguments))
-        Workflow(arguments.update, review=arguments.review).check(*jobs[0][:2], format)
+        Workflow(arguments.update, review=arguments.review).check(job.source, job.output, format)
     for path in filter(None, [memory, report]):
         for job in jobs:
             ends.check(job.source, path)
     for path in filter(None, [output, report]):
         if glossary and ends.is_same_file(glossary, path):
             raise InputError(f"{path} is an input too. Choose another output.")
-    return Batch(target, jobs, glossary, memory, report)
+    return LanguagePlan(target, jobs, glossary, memory, report)
 
 
 def _single_job(arguments: argparse.Namespace, data: bytes | None, path: Path | None) -> Job:
@@ -117,7 +119,7 @@ def _is_in_place(arguments: argparse.Namespace) -> bool:
     return load_format(choose_format(source, arguments.format)).holds_all_languages
 
 
-def _filled(path: Path | None, target: str | None) -> Path | None:
+def _with_language(path: Path | None, target: str | None) -> Path | None:
     if path is None or _LANGUAGE not in str(path):
         return path
     if target is None:

@@ -1,4 +1,4 @@
-"""`dragoman memory`"""
+"""`dragoman memory`: imports, exports or teaches a translation memory."""
 
 import argparse
 from pathlib import Path

@@ -12,7 +12,7 @@ from dragoman._hub import CachedRepository, cached_repositories, locate, packed_
 from dragoman.errors import InputError, ModelError
 from dragoman.text.languages import LanguageSet, require
 from dragoman.translation.catalogues import firefox, is_catalogue, is_firefox_model, opus, route
-from dragoman.translation.catalogues.base import Details, ListedModel, writing
+from dragoman.translation.catalogues.base import Details, ListedModel, from_source, into_target
 from dragoman.translation.catalogues.firefox_model import FirefoxModel, cached_models
 from dragoman.translation.catalogues.routing import check_pair, plan
 
@@ -90,12 +90,15 @@ def _published(source: str | None, target: str | None) -> list[Row]:
 
     if not (source and target):
         models = [model for catalogue in catalogues for model in catalogue]
+        if source:
+            models = from_source(models, source)
         if target:
-            models = writing(models, target)
-        else:
-            models = [m for m in models if LanguageSet("source", m.sources).find(source or "")]
+            models = into_target(models, target)
         # The Hub would have to be asked once for each of its models.
-        return [_row(m, m.details() if is_firefox_model(m.name) else Details()) for m in models]
+        return [
+            _row(model, model.details() if is_firefox_model(model.name) else Details())
+            for model in models
+        ]
 
     check_pair(source, target)
     default = [step.model for step in plan(catalogues, source, target)]

@@ -1,4 +1,4 @@
-"""`dragoman translate`"""
+"""`dragoman translate`: translates text, files and folders."""
 
 from __future__ import annotations
 
@@ -15,11 +15,12 @@ from typing import cast
 
 from dragoman.cli import add_load_options, report_error
 from dragoman.cli._console import reader_has_left
-from dragoman.cli.jobs import Batch, Job, plan, targets_of
+from dragoman.cli.jobs import Job, LanguagePlan, plan_languages, targets_of
 from dragoman.errors import DragomanError, InputError, TranslationError
 from dragoman.formats import FORMATS
 from dragoman.text.languages import base_code
 from dragoman.translation.catalogues import is_firefox_model
+from dragoman.translation.catalogues.routing import CATALOGUES
 from dragoman.translation.files import Progress, ends
 from dragoman.translation.files.records import to_record
 from dragoman.translation.files.report_page import ReportPage
@@ -33,7 +34,7 @@ _PASSED_ON = (
     *("beam_size", "n_best", "max_tokens", "raw"),
     *("keep", "context", "instructions", "join_lines", "digits", "strict"),
 )
-_CATALOGUES = ("auto", "firefox", "opus-mt")
+_CATALOGUES = ("auto", *CATALOGUES)
 # A path, the name of a model's file, or an owner/name with any revision and file.
 _MODEL_NAME = re.compile(
     r"(?:~|\.\.?|[A-Z]:)?[/\\]\S+|\S+\.(?:gguf|bin|safetensors)|[\w.-]+/[\w.-]+(?:[@:/]\S*)?",
@@ -99,13 +100,14 @@ def run(arguments: argparse.Namespace) -> int:
         sys.stdout.reconfigure(newline="")
 
     # Whatever can be checked without the model is, since that may have to be downloaded.
-    batches = plan(arguments, text)
-    pages = {batch.report: ReportPage(batch.report) for batch in batches if batch.report}
+    plans = plan_languages(arguments, text)
+    pages = {plan.report: ReportPage(plan.report) for plan in plans if plan.report}
     # A model that is named is loaded once, and a catalogue has one for each language.
     is_one_model = model not in (None, *_CATALOGUES)
+    plans_by_model = [plans] if is_one_model else [[plan] for plan in plans]
     statuses = []
     try:
-        for group in [batches] if is_one_model else [[batch] for batch in batches]:
+        for group in plans_by_model:
             try:
                 statuses.append(_run_with_model(model, group, arguments, pages))
             except DragomanError as error:
@@ -119,7 +121,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _run_with_model(
     model: str | None,
-    batches: Sequence[Batch],
+    plans: Sequence[LanguagePlan],
     arguments: argparse.Namespace,
     pages: Mapping[Path, ReportPage],
 ) -> int:
@@ -127,12 +129,12 @@ def _run_with_model(
     with Translator(
         model,
         arguments.source,
-        batches[0].target,
+        plans[0].target,
         prompt=arguments.prompt,
         precision=arguments.precision,
         threads=arguments.threads,
     ) as translator:
-        commands = [_Command(translator, batch, arguments, pages) for batch in batches]
+        commands = [_Command(translator, plan, arguments, pages) for plan in plans]
         return max([command.translate(job) for command in commands for job in command.jobs])
 
 
@@ -163,20 +165,20 @@ class _Command:
     def __init__(
         self,
         translator: Translator,
-        batch: Batch,
+        plan: LanguagePlan,
         arguments: argparse.Namespace,
         pages: Mapping[Path, ReportPage],
     ) -> None:
-        self.jobs = batch.jobs
+        self.jobs = plan.jobs
         self._translator = translator
-        self._batch = batch
+        self._plan = plan
         self._arguments = arguments
-        self._page = pages[batch.report] if batch.report else None
+        self._page = pages[plan.report] if plan.report else None
         options = {name: getattr(arguments, name) for name in _PASSED_ON}
         self._options = cast("TranslateOptions", options)
-        self._options["target"] = batch.target
-        if batch.glossary:
-            self._options["glossary"] = self._glossary(batch.glossary)
+        self._options["target"] = plan.target
+        if plan.glossary:
+            self._options["glossary"] = self._glossary(plan.glossary)
         # A bad option is one error, not one for each file of a folder.
         translator.translate([], **self._options)
 
@@ -193,7 +195,7 @@ class _Command:
     def _translate(self, job: Job) -> None:
         arguments = self._arguments
         if isinstance(job.output, Path):
-            if self._batch.glossary and ends.is_same_file(self._batch.glossary, job.output):
+            if self._plan.glossary and ends.is_same_file(self._plan.glossary, job.output):
                 raise InputError(f"{job.output} is an input too. Choose another output.")
             job.output.parent.mkdir(parents=True, exist_ok=True)
         options = self._options.copy()
@@ -202,7 +204,7 @@ class _Command:
         options["line_width"] = arguments.line_width
         name = job.source if isinstance(job.source, Path) else None
         has_bar = name is not None and isinstance(job.output, Path)
-        language = self._batch.target if len(targets_of(arguments)) > 1 else None
+        language = self._plan.target if len(targets_of(arguments)) > 1 else None
         reporter = _Reporter(name, language, arguments, has_bar=has_bar)
         if arguments.update and not arguments.quiet:
             _note_missing_record(job)
@@ -211,7 +213,7 @@ class _Command:
                 job.source,
                 job.output,
                 update=arguments.update,
-                memory=self._batch.memory,
+                memory=self._plan.memory,
                 review=arguments.review,
                 report=self._page,
                 encoding=arguments.encoding,
@@ -222,7 +224,7 @@ class _Command:
     def _glossary(self, path: Path) -> Terms:
         encoding = self._arguments.glossary_encoding
         read = partial(read_glossary, path, self._translator.source, encoding=encoding)
-        target = self._batch.target or self._translator.target
+        target = self._plan.target or self._translator.target
         terms = read(target)
         others = [
             each for each in targets_of(self._arguments) if base_code(each) != base_code(target)

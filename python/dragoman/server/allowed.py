@@ -37,8 +37,8 @@ _COMMON_OPTIONS = ("precision", "threads", "prompt_threads", "cpus", "priority")
 """The others are for chat models."""
 
 
-class Allowed:
-    """Reads the arguments of `dragoman serve`.
+class EntryFactory:
+    """Makes entries from the model arguments of `dragoman serve`.
 
     Without a budget, a named model is loaded now, and stays until `stack` closes. With one, it is
     only fetched and checked now. Firefox's whole catalogue is always left until it is needed.
@@ -52,6 +52,7 @@ class Allowed:
         self._chat_models: dict[str, ChatModel] = {}
 
     def entries(self, argument: str) -> list[Entry[Any]]:
+        """The entries for `MODEL`, `NAME=MODEL` or `en:de=MODEL`. Only "firefox" has several."""
         is_labelled = "=" in argument and not Path(argument).exists()
         label, model = argument.split("=", 1) if is_labelled else ("", argument)
         if argument == FIREFOX and is_catalogue(model):
@@ -171,6 +172,8 @@ class Allowed:
 def _as_pair(label: str) -> tuple[str, str] | None:
     """The languages of "en:de". None for a name such as "phi:big", whose parts are rare codes."""
     source, colon, target = label.partition(":")
-    codes = [base_code(source), base_code(target)] if colon else [None]
+    if not colon:
+        return None
+    codes = [base_code(source), base_code(target)]
     is_pair = all(code and (len(code) == 2 or code in known_languages()) for code in codes)
     return (source, target) if is_pair else None

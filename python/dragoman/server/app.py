@@ -15,7 +15,7 @@ from dragoman._options import check_names
 from dragoman.chat.options import LoadOptions
 from dragoman.server import page
 from dragoman.server.access import LOCAL_ORIGIN, Access
-from dragoman.server.allowed import Allowed
+from dragoman.server.allowed import EntryFactory
 from dragoman.server.anthropic import routes as anthropic
 from dragoman.server.entries import ChatEntry, Entry, TranslatorEntry, retrieval_entry
 from dragoman.server.footprints import SERVER_BYTES
@@ -61,8 +61,8 @@ def create_app(
         *(retrieval_entry(name, model) for name, model in (retrieval_models or {}).items()),
     ]
     with ExitStack() as loaded:
-        allowed = Allowed(options, budget, loaded)
-        entries += [entry for argument in models for entry in allowed.entries(argument)]
+        factory = EntryFactory(options, budget, loaded)
+        entries += [entry for argument in models for entry in factory.entries(argument)]
         metrics = Metrics()
         registry = Registry(entries, budget or _BUDGET_WITHOUT_LIMIT, metrics)
         return _assemble(registry, settings, metrics, loaded.pop_all())

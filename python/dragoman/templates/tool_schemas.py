@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from dragoman.templates.tools.outline import notation, outline, says_nothing
-from dragoman.templates.tools.references import DEFINITIONS, inlined, map_children, merged
+from dragoman.templates.tools.references import DEFINITIONS, children, inlined, map_children, merged
 from dragoman.templates.values import to_json
 
 Definition = dict[str, Any]
@@ -100,7 +100,8 @@ def _simplified(schema: dict[str, Any]) -> dict[str, Any]:
             if len(others) == 1 and isinstance(others[0], dict):
                 del schema[keyword]
                 schema = merged(others[0], schema)
-                schema |= {"nullable": True} if len(options) > 1 else {}
+                if len(options) > 1:
+                    schema["nullable"] = True
     return schema
 
 
@@ -108,19 +109,16 @@ def _facts(schema: Any, *, with_type: bool = False) -> Iterator[str]:
     """The names and values in a schema. Templates have their own words for plain types."""
     if not isinstance(schema, dict):
         return
-    children: list[dict[str, Any]] = []
     for keyword, value in schema.items():
         if says_nothing(keyword, value) or keyword in ("required", "nullable", *DEFINITIONS):
             continue
         if keyword == "format" and notation(schema):  # It is in the description.
             continue
-        map_children({keyword: value}, children.append)
         if keyword == "properties" and isinstance(value, dict):
             yield from value
-        if children:
-            for child in children:
+        if subschemas := children({keyword: value}):
+            for child in subschemas:
                 yield from _facts(child, with_type=keyword not in ("properties", "items"))
-            children.clear()
         elif keyword == "type":
             if with_type or isinstance(value, list):
                 yield to_json(value)

@@ -23,6 +23,7 @@ _WORDS = frozenset(
 )
 _WORD = re.compile(r"\w+")
 _FEWEST_WORDS = 4  # Fewer may be Italian or Spanish by chance.
+_LEAST_KNOWN_SHARE = 0.9
 
 
 def is_filler(text: str) -> bool:
@@ -33,6 +34,5 @@ def is_filler(text: str) -> bool:
     words = _WORD.findall(text.lower())
     if words[:2] == ["lorem", "ipsum"] and len(words) <= 3:
         return _WORDS.issuperset(words)
-    return len(words) >= _FEWEST_WORDS and 10 * sum(word in _WORDS for word in words) >= 9 * len(
-        words
-    )
+    known = sum(word in _WORDS for word in words)
+    return len(words) >= _FEWEST_WORDS and known / len(words) >= _LEAST_KNOWN_SHARE

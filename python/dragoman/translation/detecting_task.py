@@ -53,7 +53,8 @@ class DetectingTask(TranslationTask):
 
         `identity` is equal for two tasks only if they use the same models.
         """
-        self.source, self.target = None, target
+        self.source = None
+        self.target = target
         self.format = format_named(options.get("format") or "text")
         self.format_options = checked_options(self.format, options)
         self.strict = bool(options.get("strict"))
@@ -89,18 +90,12 @@ class DetectingTask(TranslationTask):
             task = self._make_task(options)
             return task.translate([texts[index] for index in indices], cancellation)
 
-        findings = [
-            self._detect(prose_of(text, self.format, self.format_options, cancellation))
-            for text in texts
-        ]
+        findings = [self._detect_document(text, cancellation) for text in texts]
         return list(map(self.enforce, self._by_language(texts, findings, work)))
 
     def iterate(self, texts: Iterable[str]) -> Iterator[Translation]:
         for chunk in chunks(texts):
-            findings = [
-                self._detect(prose_of(text, self.format, self.format_options, Cancellation()))
-                for text in chunk
-            ]
+            findings = [self._detect_document(text, Cancellation()) for text in chunk]
             yield from self._in_batch(chunk, findings, TranslationTask.iterate)
 
     def lines(self, lines: Iterable[str]) -> Iterator[Translation]:
@@ -118,9 +113,7 @@ class DetectingTask(TranslationTask):
         cancellation: Cancellation | None = None,
         prepare: Prepare | None = None,
     ) -> Translation:
-        finding = self._detect(
-            prose_of(text, self.format, self.format_options, cancellation or Cancellation())
-        )
+        finding = self._detect_document(text, cancellation or Cancellation())
         if not (language := self._to_translate(finding)):
             return _reported(unchanged(text), finding)
         result = self._task(language).document(text, advance, cancellation, prepare)
@@ -163,6 +156,9 @@ class DetectingTask(TranslationTask):
         if is_target and not LanguageSet("target", [language]).find(self._wanted):
             return _Finding(language, f"The text is in {language!r}, and keeps its script.")
         return _Finding(language)
+
+    def _detect_document(self, text: str | bytes, cancellation: Cancellation) -> _Finding:
+        return self._detect(prose_of(text, self.format, self.format_options, cancellation))
 
     def _detect_line(self, line: str, expected: str) -> _Finding:
         """One line in a language that no model reads does not stop a file."""

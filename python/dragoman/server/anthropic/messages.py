@@ -56,10 +56,8 @@ class MessageWriter:
                 yield _text(""), ({"type": "text_delta", "text": piece} for piece in pieces)
             else:
                 shown = pieces if self._shows_thinking else ()
-                yield (
-                    _thinking(""),
-                    ({"type": "thinking_delta", "thinking": each} for each in shown),
-                )
+                deltas = ({"type": "thinking_delta", "thinking": piece} for piece in shown)
+                yield _thinking(""), deltas
         for call in choice.checked_calls():
             arguments = json.dumps(call.arguments, ensure_ascii=False)
             delta = {"type": "input_json_delta", "partial_json": arguments}

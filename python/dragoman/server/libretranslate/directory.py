@@ -15,7 +15,7 @@ _PIVOT = ["en"]
 
 class Route(NamedTuple):
     models: Sequence[TranslatorEntry]
-    """One, or two through English. None where the text is in the target language already."""
+    """One, or two through English. Empty where the text is in the target language already."""
     source: str
     target: str
 
@@ -87,5 +87,4 @@ def _tags(listed: Sequence[str], chosen: str | None) -> list[str]:
     if language is None:
         return list(listed)
     script = language.script if language.script != language.usual_script else None
-    code = "nb" if language.code == "nb" else language.base
-    return ["-".join(filter(None, [code, script or language.region]))]
+    return ["-".join(filter(None, [language.subtag, script or language.region]))]

@@ -14,12 +14,9 @@ from dragoman.translation.task import TranslateOptions
 _LONGEST_BRIEFING = 4000  # Characters, which every paragraph's prompt holds.
 _SERVED_OPTIONS = {"glossary", "keep", "join_lines", "digits", "strict", "beam_size"}
 _SERVED_OPTIONS |= {"columns", "line_width", "context", "instructions"}
-_OTHER_OPTIONS = {
-    *(
-        TranslateOptions.__optional_keys__
-        - _SERVED_OPTIONS
-        - {"source", "target", "format", "cache_salt"}
-    ),
+_SET_BY_ROUTES = {"source", "target", "format", "cache_salt"}
+_REFUSED_OPTIONS = {
+    *(TranslateOptions.__optional_keys__ - _SERVED_OPTIONS - _SET_BY_ROUTES),
     *("memory", "update"),
     # DeepL's and Google's
     *("formality", "glossary_id", "ignore_tags", "source_lang", "tag_handling", "model"),
@@ -49,7 +46,7 @@ def _terms(given: object) -> object:
 class TranslationFields(Fields):
     """What texts and files share."""
 
-    refusals: ClassVar[Mapping[str, Refusal]] = dict.fromkeys(_OTHER_OPTIONS, Refusal())
+    refusals: ClassVar[Mapping[str, Refusal]] = dict.fromkeys(_REFUSED_OPTIONS, Refusal())
 
     source: str = Field("auto", max_length=64)
     target: str = Field(max_length=64)

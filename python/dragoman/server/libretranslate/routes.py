@@ -198,11 +198,17 @@ def _options(http: Request, request: TranslationFields, format: str) -> Json:
 
 def _warnings(result: Translation, with_spans: bool) -> list[Json]:
     spans = _spans(result) if with_spans and result.warnings else {}
-    return [
-        {"kind": warning.kind.value, "message": warning.message, "source": warning.segment.source}
-        | ({"span": spans[warning.segment.start]} if warning.segment.start in spans else {})
-        for warning in result.warnings
-    ]
+    described = []
+    for warning in result.warnings:
+        fields: Json = {
+            "kind": warning.kind.value,
+            "message": warning.message,
+            "source": warning.segment.source,
+        }
+        if warning.segment.start in spans:
+            fields["span"] = spans[warning.segment.start]
+        described.append(fields)
+    return described
 
 
 def _spans(result: Translation) -> dict[int, tuple[int, int]]:

@@ -12,7 +12,7 @@ from dragoman.formats.options import FormatOptions
 from dragoman.server.errors import HttpError
 from dragoman.server.fields import Json
 from dragoman.server.libretranslate.directory import Directory
-from dragoman.server.libretranslate.lanes import SHORT_CHARACTERS, Lanes
+from dragoman.server.libretranslate.long_texts import SHORT_CHARACTERS, LongTextQueues
 from dragoman.server.metrics import Metrics
 from dragoman.server.precedence import DeferringCancellation, Precedence
 from dragoman.server.registry import Registry
@@ -44,7 +44,7 @@ class Translations:
         self._max_characters = settings.max_characters
         self._metrics = metrics
         self._precedence = precedence
-        self._lanes = Lanes()
+        self._queues = LongTextQueues()
 
     async def run(
         self, texts: Texts, source: str, target: str, options: Json, advance: Advance | None = None
@@ -56,7 +56,7 @@ class Translations:
         size = sum([await self._length(text, options["format"]) for text in texts])
         if size > (limit := self._max_characters):
             raise HttpError(413, f"The text has {size:,} characters, over the limit of {limit:,}.")
-        async with self._lanes.turn(size):
+        async with self._queues.turn(size):
             if not is_auto(source):
                 return await self._translate(texts, source, target, options, advance), None
 
@@ -96,12 +96,14 @@ class Translations:
     ) -> list[Detection]:
         sources = self._directory.sources_for(target)
         format = options["format"]
-        own = checked_options(format, options)
-        return [
-            self._detector.source_of(prose_of(text, format, own, cancellation), sources, target)
-            for text in texts
-            if not cancellation.cancelled
-        ]
+        format_options = checked_options(format, options)
+        detections = []
+        for text in texts:
+            if cancellation.cancelled:
+                break
+            prose = prose_of(text, format, format_options, cancellation)
+            detections.append(self._detector.source_of(prose, sources, target))
+        return detections
 
     async def _length(self, text: str | bytes, format: str) -> int:
         """The characters of a text. An archive counts for its passages, not for its pictures."""

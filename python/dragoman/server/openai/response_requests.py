@@ -102,12 +102,13 @@ class ResponseFields(GenerationFields):
         kind = self.tool_choice.get("type")
         if kind not in ("function", "allowed_tools"):
             raise unsupported(f"A tool_choice of type {kind!r}")
+        # Chat completions nest under the type's name what this API has beside it.
         return {"type": kind, kind: self.tool_choice}
 
     def _messages(self) -> list[Message]:
-        messages: list[Message] = (
-            [{"role": "system", "content": self.instructions}] if self.instructions else []
-        )
+        messages: list[Message] = []
+        if self.instructions:
+            messages.append({"role": "system", "content": self.instructions})
         if isinstance(self.input, str):
             return [*messages, {"role": "user", "content": self.input}]
         for item in self.input:

@@ -38,6 +38,13 @@ def map_children(schema: dict[str, Any], change: Callable[[dict[str, Any]], Any]
     return copy
 
 
+def children(schema: dict[str, Any]) -> list[dict[str, Any]]:
+    """The schemas directly in a schema, but definitions."""
+    found: list[dict[str, Any]] = []
+    map_children(schema, found.append)
+    return found
+
+
 def resolve(root: dict[str, Any], reference: Any) -> dict[str, Any] | None:
     """The schema that a JSON Pointer such as "#/$defs/Name" leads to, if there is one."""
     if not isinstance(reference, str) or reference.partition("/")[0] != "#":

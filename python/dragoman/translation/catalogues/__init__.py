@@ -6,6 +6,5 @@ from dragoman.translation.catalogues.names import (
     locate_translation_model,
     route,
 )
-from dragoman.translation.catalogues.routing import find_sources
 
-__all__ = ["find_sources", "is_catalogue", "is_firefox_model", "locate_translation_model", "route"]
+__all__ = ["is_catalogue", "is_firefox_model", "locate_translation_model", "route"]

@@ -44,7 +44,12 @@ class ListedModel(ABC):
         """Its size, licence and score, as far as they can be learnt."""
 
 
-def writing(models: Sequence[ListedModel], target: str) -> list[ListedModel]:
+def from_source(models: Sequence[ListedModel], source: str) -> list[ListedModel]:
+    """The models that read a language, given in any spelling."""
+    return [model for model in models if LanguageSet("source", model.sources).find(source)]
+
+
+def into_target(models: Sequence[ListedModel], target: str) -> list[ListedModel]:
     """The models that write a language, given in any spelling."""
     codes = {code for model in models for code in model.targets}
     fitting = {code for code in codes if LanguageSet("target", [code]).find(target)}
@@ -54,7 +59,7 @@ def writing(models: Sequence[ListedModel], target: str) -> list[ListedModel]:
 def find_direct(models: Sequence[ListedModel], source: str, target: str) -> ListedModel | None:
     """The model whose languages are the closest to a pair, in any spelling."""
     by_source: dict[str, dict[str, ListedModel]] = {}
-    for model in writing(models, target):
+    for model in into_target(models, target):
         for read, written in product(model.sources, model.targets):
             by_source.setdefault(read, {}).setdefault(written, model)
 

@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeAlias
 from dragoman.errors import InputError, ModelError
 from dragoman.text.languages import require
 from dragoman.translation.catalogues import firefox, opus
-from dragoman.translation.catalogues.base import ListedModel, find_direct, writing
+from dragoman.translation.catalogues.base import ListedModel, find_direct, into_target
 
 FIREFOX, OPUS_MT = "firefox", "opus-mt"
 CATALOGUES = (FIREFOX, OPUS_MT)
@@ -49,9 +49,9 @@ def find_sources(catalogue: str | None, target: str) -> list[str]:
     require(target, "target")
     known = [] if catalogue == OPUS_MT else firefox.remembered_models() or firefox.current_models()
     models = [model for each in _catalogues(catalogue, known) for model in each]
-    sources = {source for model in writing(models, target) for source in model.sources}
+    sources = {source for model in into_target(models, target) for source in model.sources}
     if _PIVOT in sources:
-        sources |= {source for model in writing(models, _PIVOT) for source in model.sources}
+        sources |= {source for model in into_target(models, _PIVOT) for source in model.sources}
     if not sources:
         raise _no_route(catalogue, f"to {target!r}")
     return sorted(sources)
