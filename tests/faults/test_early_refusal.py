@@ -126,6 +126,7 @@ def test_a_model_is_listed_as_cached_only_with_its_weights(hub, chat_files, caps
 
     hub.repositories["a/b"] = chat_files
     assert cached_after("info") == []
+    assert cached_after("models", "remove") == []
     assert cached_after("models", "fetch") == ["a/b"]
 
 

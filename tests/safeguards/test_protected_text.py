@@ -317,13 +317,11 @@ def test_the_label_of_a_list_is_no_word(t5_small, script, source, expected):
 
 
 def test_the_quick_search_finds_what_the_whole_pattern_does():
-    parts = (
-        """
+    words = """
         MM MMMM yyyy YYYY EEEE HH mm ss a , . : - / ; ;; ( ) * _ word fooBar x1 1A 2024 NL003 www.
         http:// @ # % %s { } {{ }} < > <b> $ ` | .NET .com 😀 ² 中文 рф [b] [/b] :: -- &amp;
-    """.split()
-        + [" "] * 15
-    )  # noqa: SIM905
+    """
+    parts = words.split() + [" "] * 15
     generator = random.Random(1)
     for _ in range(2000):
         text = "".join(generator.choices(parts, k=generator.randint(2, 14)))

@@ -21,6 +21,8 @@ class CachedRepository:
     name: str
     folder: Path
     size_on_disk: int
+    has_weights: bool = True
+    """Describing a model, or refusing it, leaves only its side files."""
 
     def remove(self) -> None:
         """Deletes the repository from the cache."""
@@ -28,7 +30,7 @@ class CachedRepository:
 
 
 def cached_repositories() -> list[CachedRepository]:
-    """Every repository whose weights are cached, sorted by name."""
+    """Every cached repository of a model, sorted by name."""
     from huggingface_hub import errors, scan_cache_dir
 
     try:
@@ -36,14 +38,13 @@ def cached_repositories() -> list[CachedRepository]:
     except errors.CacheNotFound:
         return []
     return [
-        CachedRepository(each.repo_id, each.repo_path, each.size_on_disk)
+        CachedRepository(each.repo_id, each.repo_path, each.size_on_disk, _has_weights(each))
         for each in sorted(repositories, key=lambda each: each.repo_id)
-        if each.repo_type == "model" and _has_weights(each)
+        if each.repo_type == "model"
     ]
 
 
 def _has_weights(repository: CachedRepoInfo) -> bool:
-    """Describing a model, or refusing it, leaves only its side files in the cache."""
     names = {
         file.file_path.relative_to(revision.snapshot_path).as_posix()
         for revision in repository.revisions

@@ -63,7 +63,7 @@ def _fetch(model: str | None, source: str | None, target: str | None) -> None:
 
 
 def _remove(names: Sequence[str]) -> None:
-    cached = {model.name: model for model in _all_cached()}
+    cached = {model.name: model for model in _all_cached(cached_repositories())}
     for name in names:
         if name not in cached:
             raise InputError(f"{name} is not in the cache. `dragoman models` lists what is.")
@@ -72,12 +72,13 @@ def _remove(names: Sequence[str]) -> None:
         print(f"Removed {name}")
 
 
-def _all_cached() -> list[FirefoxModel | CachedRepository]:
-    return [*cached_models(), *cached_repositories(), *packed_weights()]
+def _all_cached(repositories: Sequence[CachedRepository]) -> list[FirefoxModel | CachedRepository]:
+    return [*cached_models(), *repositories, *packed_weights()]
 
 
 def _cached() -> list[Row]:
-    return [{"model": model.name, "size": model.size_on_disk} for model in _all_cached()]
+    fetched = [repository for repository in cached_repositories() if repository.has_weights]
+    return [{"model": model.name, "size": model.size_on_disk} for model in _all_cached(fetched)]
 
 
 def _published(source: str | None, target: str | None) -> list[Row]:
