@@ -31,10 +31,10 @@ class CachedRepository:
 
 def cached_repositories() -> list[CachedRepository]:
     """Every cached repository of a model, sorted by name."""
-    from huggingface_hub import errors, scan_cache_dir
+    from huggingface_hub import constants, errors, scan_cache_dir
 
     try:
-        repositories = scan_cache_dir().repos
+        repositories = scan_cache_dir(constants.HF_HUB_CACHE).repos
     except errors.CacheNotFound:
         return []
     return [
