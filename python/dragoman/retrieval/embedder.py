@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from array import array
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -116,8 +116,7 @@ class Embedder(EncoderModel):
 
     def _inputs(
         self, prompt: str, texts: list[str], truncates: bool, stop: Cancellation
-    ) -> list[_native.Input]:
-        """All texts are checked before any is run."""
+    ) -> Iterator[_native.Input]:
         frame = self._tokenizer.single
         room = self._context_size - len(frame)
         prompt_tokens = len(self._encode(prompt, "")) if prompt else 0
@@ -125,7 +124,6 @@ class Embedder(EncoderModel):
             raise InputError(f"A context of {self._context_size} tokens leaves none for a text.")
         prompt_end = len(frame.before) + prompt_tokens if prompt else 0
 
-        inputs: list[_native.Input] = []
         for index, text in until_cancelled(texts, stop):
             ids = self._encode(prompt, text, room)
             if len(ids) > room and not truncates:
@@ -134,5 +132,4 @@ class Embedder(EncoderModel):
             source = array("I", frame.before + ids[:room] + frame.after)
             if not source:
                 raise InputError(f"The text at index {index} has no tokens.")
-            inputs.append({"source": source, "source_prompt": min(prompt_end, len(source) - 1)})
-        return inputs
+            yield {"source": source, "source_prompt": min(prompt_end, len(source) - 1)}

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
+from itertools import islice
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -23,7 +25,9 @@ if TYPE_CHECKING:
     from typing_extensions import Self
 
 # The core holds a request for each input of a job, so a large corpus goes in several.
-_INPUTS_PER_JOB = 4096
+_INPUTS_PER_JOB = 2048
+# Enough to keep the threads busy while some thousands more are tokenized.
+_FIRST_INPUTS = 256
 
 
 class EncoderModel:
@@ -94,14 +98,33 @@ class EncoderModel:
             "Split it, or set truncate to leave out its end."
         )
 
-    def _run(self, inputs: Sequence[_native.Input], stop: Cancellation) -> NDArray[np.float32]:
-        """A row for each input."""
-        rows = np.empty((len(inputs), self._head["dimensions"]), np.float32)
-        for start in range(0, len(inputs), _INPUTS_PER_JOB):
-            job = self._core.summarize(inputs[start : start + _INPUTS_PER_JOB])
+    def _run(self, inputs: Iterable[_native.Input], stop: Cancellation) -> NDArray[np.float32]:
+        """A row for each input. The first ones run while the others are made."""
+
+        def start(own: list[_native.Input]) -> _native.Job:
+            own[0]["group"] = f"retrieval {id(stop)}"
+            job = self._core.summarize(own)
             stop.watch(job)
-            values = [outcome.values for outcome in job.wait()]
-            np.concatenate(values, out=rows[start : start + len(values)])
+            return job
+
+        inputs = iter(inputs)
+        first = list(islice(inputs, _FIRST_INPUTS))
+        jobs = deque([start(first)] if first else [])
+        try:
+            rest = list(inputs)
+        except BaseException:
+            stop.cancel()
+            raise
+
+        rows = np.empty((len(first) + len(rest), self._head["dimensions"]), np.float32)
+        started = finished = 0
+        while jobs:
+            if own := rest[started : started + _INPUTS_PER_JOB]:
+                jobs.append(start(own))
+                started += len(own)
+            values = [outcome.values for outcome in jobs.popleft().wait()]
+            np.concatenate(values, out=rows[finished : finished + len(values)])
+            finished += len(values)
         if not np.isfinite(rows).all():
             raise ModelError("The model gave numbers that are not finite. Download it again.")
         return rows

@@ -2,7 +2,7 @@
 
 use crate::InstructionSet;
 use crate::isa::{Isa, vectorized};
-use crate::math::{capped, exp, for_vectors, load, max, polynomial, sigmoid, splat, store};
+use crate::math::{capped, for_vectors, load, max, polynomial, rough_exp2, sigmoid, splat, store};
 use crate::simd::*;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -34,7 +34,7 @@ impl Activation {
             Self::SquaredRelu => max(splat(0.0), x) * x,
             Self::Sigmoid => sigmoid(cpu, x),
             Self::Silu => x * sigmoid(cpu, x),
-            Self::Gelu => x * normal_distribution(cpu, x),
+            Self::Gelu => gelu(cpu, x),
             // (1 + tanh u) / 2 is sigmoid(2u), and 1.5957692 is 2 sqrt(2 / pi).
             Self::GeluTanh => {
                 let cubic = x * cpu.fma(x * x, splat(0.044_715), splat(1.0));
@@ -69,15 +69,16 @@ impl Activation {
     }
 }
 
-/// Abramowitz and Stegun's formula 26.2.17, with an error below 1e-7.
+/// `max(x, 0)` less `|x|` times the tail of the normal distribution, with an error of about 1e-6.
 #[inline(always)]
-fn normal_distribution(cpu: impl Isa, x: f32x16) -> f32x16 {
-    const SERIES: [f32; 6] =
-        [1.330_274_5, -1.821_256, 1.781_477_9, -0.356_563_78, 0.319_381_53, 0.0];
-    let t = splat(1.0) / cpu.fma(x.abs(), splat(0.231_641_9), splat(1.0));
-    let density = exp(cpu, x * x * splat(-0.5)) * splat(0.398_942_3);
-    let tail = density * polynomial(cpu, t, &SERIES);
-    x.is_sign_negative().select(tail, splat(1.0) - tail)
+fn gelu(cpu: impl Isa, x: f32x16) -> f32x16 {
+    // A minimax fit of the tail's base-2 logarithm up to the reach, weighted by its effect.
+    const LOG_TAIL: [f32; 6] =
+        [-0.000_491_615_1, 0.007_223_905_5, -0.052_209_504, -0.459_531_75, -1.151_022_8, -1.0];
+    const REACH: f32 = 6.0;
+    let distance = x.abs().simd_lt(splat(REACH)).select(x.abs(), splat(REACH));
+    let tail = rough_exp2(cpu, polynomial(cpu, distance, &LOG_TAIL));
+    cpu.fma(-distance, tail, max(splat(0.0), x))
 }
 
 /// Replaces each value by `cap * tanh(value / cap)`.

@@ -18,6 +18,7 @@ mod math;
 mod matmul;
 mod matrix;
 mod memory;
+mod narrow_sums;
 mod norm;
 mod page_cache;
 mod quantized_inputs;

@@ -6,6 +6,8 @@ use crate::simd::*;
 
 /// Adding this leaves a float's nearest integer in its low bits.
 pub(crate) const ROUNDER: f32 = 1.5 * (1 << 23) as f32;
+/// A minimax fit of `2^x` from -0.5 to 0.5.
+const EXP2_FIT: [f32; 5] = [0.009582854, 0.055906426, 0.24024099, 0.6931242, 1.0];
 
 #[inline(always)]
 pub(crate) fn splat(value: f32) -> f32x16 {
@@ -55,13 +57,14 @@ pub(crate) use unrolled;
 /// Exchanges rows and columns.
 #[inline(always)]
 pub(crate) fn transpose(mut rows: [f32x16; LANES]) -> [f32x16; LANES] {
-    for _ in 0..LANES.ilog2() {
+    // Written out, the rounds copy no rows through memory.
+    unrolled!([0 1 2 3], |_ROUND| {
         let before = rows;
-        for index in 0..LANES / 2 {
-            (rows[2 * index], rows[2 * index + 1]) =
-                before[index].interleave(before[index + LANES / 2]);
-        }
-    }
+        unrolled!([0 1 2 3 4 5 6 7], |INDEX| {
+            (rows[2 * INDEX], rows[2 * INDEX + 1]) =
+                before[INDEX].interleave(before[INDEX + LANES / 2]);
+        });
+    });
     rows
 }
 
@@ -145,12 +148,18 @@ pub(crate) fn exp(cpu: impl Isa, x: f32x16) -> f32x16 {
 /// -80, and level below that. NaN stays NaN.
 #[inline(always)]
 pub(crate) fn rough_exp(cpu: impl Isa, x: f32x16) -> f32x16 {
-    // A minimax fit of `2^x` from -0.5 to 0.5.
-    const FIT: [f32; 5] = [0.009582854, 0.055906426, 0.24024099, 0.6931242, 1.0];
     let (x, log2_e) = (max(splat(-80.0), x), splat(std::f32::consts::LOG2_E));
     let shifted = cpu.fma(x, log2_e, splat(ROUNDER + 127.0));
     let rest = cpu.fma(x, log2_e, splat(ROUNDER + 127.0) - shifted);
-    polynomial(cpu, rest, &FIT) * f32x16::from_bits(shifted.to_bits() << 23)
+    polynomial(cpu, rest, &EXP2_FIT) * f32x16::from_bits(shifted.to_bits() << 23)
+}
+
+/// `2^x` for `x` from -120 to 120, within four millionths.
+#[inline(always)]
+pub(crate) fn rough_exp2(cpu: impl Isa, x: f32x16) -> f32x16 {
+    let shifted = x + splat(ROUNDER);
+    let power = polynomial(cpu, x - (shifted - splat(ROUNDER)), &EXP2_FIT);
+    f32x16::from_bits(power.to_bits() + (shifted.to_bits() << 23))
 }
 
 #[inline(always)]

@@ -1,8 +1,9 @@
 //! Layer and root-mean-square normalization.
 
-use crate::InstructionSet;
 use crate::isa::{Isa, vectorized};
-use crate::math::{for_vectors, load, splat, store, sum_lanes};
+use crate::math::{for_vectors, load, splat, sum_lanes};
+use crate::simd::*;
+use crate::{InstructionSet, LANES};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum NormKind {
@@ -27,25 +28,56 @@ impl Norm {
 
     #[inline(always)]
     fn normalize(&self, cpu: impl Isa, row: &mut [f32]) {
-        let width = row.len();
-        let mut sums = splat(0.0);
-        if self.kind == NormKind::Layer {
-            for_vectors!(width, |start| { sums += load(&row[start..], 0.0) });
-        }
-        let mean = sum_lanes(sums) / width as f32;
-        let mut squares = splat(0.0);
-        for_vectors!(width, |start| {
-            let centered = load(&row[start..], mean) - splat(mean);
-            squares = cpu.fma(centered, centered, squares);
-        });
-        let scale = 1.0 / (sum_lanes(squares) / width as f32 + self.epsilon).sqrt();
-        for_vectors!(width, |start| {
-            let normal = (load(&row[start..], 0.0) - splat(mean)) * splat(scale);
-            let mut result = normal * load(&self.gain[start..], 0.0);
-            if let Some(bias) = &self.bias {
-                result += load(&bias[start..], 0.0);
+        let width = row.len() as f32;
+        let mean = match self.kind {
+            NormKind::Layer => {
+                sum(
+                    row,
+                    0.0,
+                    #[inline(always)]
+                    |sums, values| sums + values,
+                ) / width
             }
-            store(&mut row[start..], result);
-        });
+            NormKind::Rms => 0.0,
+        };
+        let squares = sum(
+            row,
+            mean,
+            #[inline(always)]
+            |sums, values| {
+                let centered = values - splat(mean);
+                cpu.fma(centered, centered, sums)
+            },
+        );
+        let scale = 1.0 / (squares / width + self.epsilon).sqrt();
+        let normal = |value: f32, gain: f32| (value - mean) * scale * gain;
+        let gained = row.iter_mut().zip(&self.gain);
+        match &self.bias {
+            Some(biases) => {
+                for ((value, &gain), bias) in gained.zip(biases) {
+                    *value = normal(*value, gain) + bias;
+                }
+            }
+            None => {
+                for (value, &gain) in gained {
+                    *value = normal(*value, gain);
+                }
+            }
+        }
     }
+}
+
+/// Sums a term of each value, which `add` adds. A value of `filler` must add nothing.
+#[inline(always)]
+fn sum(values: &[f32], filler: f32, add: impl Fn(f32x16, f32x16) -> f32x16) -> f32 {
+    // Four chains hide the latency of adding.
+    let (runs, rest) = values.as_chunks::<{ 4 * LANES }>();
+    let mut sums = [splat(0.0); 4];
+    for run in runs {
+        for chain in 0..4 {
+            sums[chain] = add(sums[chain], load(&run[chain * LANES..], filler));
+        }
+    }
+    for_vectors!(rest.len(), |start| { sums[0] = add(sums[0], load(&rest[start..], filler)) });
+    sum_lanes((sums[0] + sums[1]) + (sums[2] + sums[3]))
 }

@@ -3,7 +3,7 @@
 
 use std::ops::Range;
 
-use crate::blocks::layout::VECTOR_BYTES;
+use crate::blocks::layout::{Layout, STEP, VECTOR_BYTES};
 use crate::isa::{CodeRange, Isa, prefetch, vectorized};
 use crate::math::{for_vectors, load, splat, store, unrolled};
 use crate::memory::{Arena, LINE, Region};
@@ -13,7 +13,8 @@ use crate::{BlockType, InstructionSet, LANES};
 
 const SPAN: usize = BlockType::Q8_128.block_weights();
 const ROWS_PER_READ: usize = 256;
-const RANGE: CodeRange = CodeRange::LimitedPairs;
+const LAYOUT: Layout = BlockType::Q8_128.packing().expect("a quantized type").layout;
+const RANGE: CodeRange = LAYOUT.code_range();
 
 pub struct SelectiveLinear {
     inputs: usize,
@@ -26,7 +27,8 @@ pub struct SelectiveLinear {
 
 enum Elements {
     Floats,
-    /// With scales, `[outputs, inputs / 128]`.
+    /// With scales, `[outputs, inputs / 128]`. A span has its even steps first, and then its odd
+    /// ones, so that a lane adds up two steps of one run.
     Codes(Vec<f32>),
 }
 
@@ -69,7 +71,10 @@ impl SelectiveLinear {
                 for (block, span) in stored.chunks(kind.block_bytes()).zip(row.chunks_mut(SPAN)) {
                     let (scale, codes) = BlockType::split_byte_block(block);
                     scales.push(half::f16::from_bits(scale).to_f32());
-                    span.iter_mut().zip(codes).for_each(|(place, code)| *place = code);
+                    for (column, code) in codes.enumerate() {
+                        let step = column / STEP;
+                        span[step % 2 * VECTOR_BYTES + step / 2 * STEP + column % STEP] = code;
+                    }
                 }
             }
         }
@@ -180,16 +185,24 @@ impl SelectiveLinear {
         block: &Block,
     ) -> i32x16 {
         let start = self.rows.as_ptr().wrapping_add(span * SPAN);
-        let mut sums = [i32x16::splat(0); LANES];
-        unrolled!([0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15], |LANE| {
-            // SAFETY: the caller's contract.
-            let codes = unsafe { start.add(panel[LANE]).cast::<[[u8; VECTOR_BYTES]; 2]>().read() };
-            for half in 0..SPAN / VECTOR_BYTES {
-                prefetch(start.wrapping_add(ahead[LANE] + half * VECTOR_BYTES));
-                sums[LANE] = cpu.dot(RANGE, sums[LANE], codes[half].into(), block.quads[half]);
+        // Four rows are reduced before the next four are begun, which suits 16 registers.
+        let mut quarters = [i32x16::splat(0); 4];
+        unrolled!([0 1 2 3], |QUARTER| {
+            let mut rows = [i32x16::splat(0); 4];
+            for (row, lane) in rows.iter_mut().zip(4 * QUARTER..) {
+                // SAFETY: the caller's contract.
+                let codes =
+                    unsafe { start.add(panel[lane]).cast::<[[u8; VECTOR_BYTES]; 2]>().read() };
+                let mut sums = block.start;
+                for half in 0..SPAN / VECTOR_BYTES {
+                    prefetch(start.wrapping_add(ahead[lane] + half * VECTOR_BYTES));
+                    sums = cpu.dot(RANGE, sums, codes[half].into(), block.quads[half]);
+                }
+                *row = cpu.finish(RANGE, sums);
             }
+            quarters[QUARTER] = sum_fours(sum_twos(rows[0], rows[1]), sum_twos(rows[2], rows[3]));
         });
-        cpu.finish(RANGE, cpu.start(RANGE, block.correction) + sum_each(sums))
+        sum_quarters(sum_quarters(quarters[0], quarters[1]), sum_quarters(quarters[2], quarters[3]))
     }
 }
 
@@ -197,29 +210,50 @@ impl SelectiveLinear {
 struct Block {
     quads: [i32x16; SPAN / VECTOR_BYTES],
     scale: f32,
-    /// Removes the offset of the weights' codes.
-    correction: i32,
+    /// What each lane starts from, to remove the offset of the weights' codes.
+    start: i32x16,
 }
 
 impl Block {
     #[inline(always)]
     fn quantize(cpu: impl Isa, values: &[f32]) -> Self {
         let mut codes = [0; SPAN];
-        let mut correction = 0;
-        let scale = quantize_block((cpu, RANGE), values, &mut codes, SPAN, |_, sums| {
-            correction = cpu.correction(RANGE, 128, sums)
-        });
-        let quads = bytemuck::cast::<_, [[i32; LANES]; 2]>(codes).map(i32x16::from_array);
-        Self { quads, scale, correction }
+        let scale = quantize_block((cpu, LAYOUT), values, &mut codes, SPAN, |_, _| ());
+        let [first, second] = bytemuck::cast::<_, [[i32; LANES]; 2]>(codes).map(i32x16::from_array);
+        let quads: [_; 2] = first.deinterleave(second).into();
+        let mut start = i32x16::splat(0);
+        for quads in quads {
+            let negated = i32x16::from_le_bytes(Simd::splat(0) - quads.to_le_bytes());
+            start = cpu.dot(RANGE, start, Simd::splat(128), negated);
+        }
+        Self { quads, scale, start }
     }
+}
+
+/// In each quarter of the vector, two partial sums of `a` alternate with two of `b`.
+#[inline(always)]
+fn sum_twos(a: i32x16, b: i32x16) -> i32x16 {
+    simd_swizzle!(a, b, [0, 16, 1, 17, 4, 20, 5, 21, 8, 24, 9, 25, 12, 28, 13, 29])
+        + simd_swizzle!(a, b, [2, 18, 3, 19, 6, 22, 7, 23, 10, 26, 11, 27, 14, 30, 15, 31])
+}
+
+/// From two results of [`sum_twos`], a partial sum of each of the four vectors in each quarter.
+#[inline(always)]
+fn sum_fours(a: i32x16, b: i32x16) -> i32x16 {
+    simd_swizzle!(a, b, [0, 1, 16, 17, 4, 5, 20, 21, 8, 9, 24, 25, 12, 13, 28, 29])
+        + simd_swizzle!(a, b, [2, 3, 18, 19, 6, 7, 22, 23, 10, 11, 26, 27, 14, 15, 30, 31])
+}
+
+/// Adds neighbouring quarters: those of `a`, and then those of `b`.
+#[inline(always)]
+fn sum_quarters(a: i32x16, b: i32x16) -> i32x16 {
+    simd_swizzle!(a, b, [0, 1, 2, 3, 8, 9, 10, 11, 16, 17, 18, 19, 24, 25, 26, 27])
+        + simd_swizzle!(a, b, [4, 5, 6, 7, 12, 13, 14, 15, 20, 21, 22, 23, 28, 29, 30, 31])
 }
 
 /// Lane `i` is the sum of vector `i`.
 #[inline(always)]
-fn sum_each<T: SimdElement>(mut vectors: [Simd<T, LANES>; LANES]) -> Simd<T, LANES>
-where
-    Simd<T, LANES>: std::ops::Add<Output = Simd<T, LANES>>,
-{
+fn sum_each(mut vectors: [f32x16; LANES]) -> f32x16 {
     unrolled!([8 4 2 1], |COUNT| {
         for index in 0..COUNT {
             let (even, odd) = vectors[2 * index].deinterleave(vectors[2 * index + 1]);

@@ -1,6 +1,6 @@
 //! A linear layer for inputs that are mostly zero, as those after a ReLU are: 95% of them in T5,
 //! 80% in Bergamot. It reads only the weights of the others, and gives to the bit what a
-//! [`BlockType::Q8_128`] matrix gives.
+//! [`BlockType::Q8_128`] matrix gives. No input may be negative.
 
 use std::cell::RefCell;
 use std::ops::Range;
@@ -8,9 +8,9 @@ use std::ops::Range;
 use bytemuck::{Pod, Zeroable};
 use rayon::prelude::*;
 
-use crate::blocks::layout::{STEP, VECTOR_BYTES};
+use crate::blocks::layout::{Layout, STEP, VECTOR_BYTES};
 use crate::isa::{CodeRange, Isa, prefetch_far, with_isa};
-use crate::math::{lane_indices, load, splat, store, unrolled};
+use crate::math::{load, splat, store, unrolled};
 use crate::matmul::part;
 use crate::memory::{Arena, Region, SharedSlice};
 use crate::quantized_inputs::quantize_block;
@@ -22,9 +22,25 @@ const STRIP: usize = 256;
 const SPAN: usize = SparseLinear::KIND.block_weights();
 /// Input rows that go past a patch while it is in the nearest cache.
 const TASK_ROWS: usize = 144;
-/// Inputs are quantized as for a dense layer, but leaving out zeros pairs them anew.
-const DENSE_RANGE: CodeRange = CodeRange::LimitedPairs;
-const RANGE: CodeRange = CodeRange::Full;
+const LAYOUT: Layout = SparseLinear::KIND.packing().expect("a quantized type").layout;
+/// The factors of a dot product trade places here: inputs are the codes, and weights are signed.
+const RANGE: CodeRange = CodeRange::SevenBit;
+
+/// For each byte, the places of its set bits, from the lowest on.
+const SET_BITS: [[u8; 8]; 256] = {
+    let mut table = [[0; 8]; 256];
+    let mut byte = 0usize;
+    while byte < 256 {
+        let (mut bits, mut count) = (byte, 0);
+        while bits != 0 {
+            table[byte][count] = bits.trailing_zeros() as u8;
+            bits &= bits - 1;
+            count += 1;
+        }
+        byte += 1;
+    }
+    table
+};
 
 /// Some weights, input by input.
 #[derive(Clone, Copy)]
@@ -32,7 +48,7 @@ const RANGE: CodeRange = CodeRange::Full;
 struct Patch {
     /// Half-precision, one per output.
     scales: [[u16; LANES]; STRIP / LANES],
-    /// The outputs are in the order that [`interleave`] undoes.
+    /// Signed bytes. The outputs are in the order that [`interleave`] undoes.
     codes: [[u8; STRIP]; SPAN],
 }
 
@@ -54,9 +70,9 @@ pub struct SparseLinear {
 impl SparseLinear {
     pub const KIND: BlockType = BlockType::Q8_128;
 
-    /// Whether weights of this type and row length can make such a layer.
-    pub fn takes(kind: BlockType, inputs: usize) -> bool {
-        kind == Self::KIND && inputs.is_multiple_of(SPAN)
+    /// Whether weights of this row length can make such a layer.
+    pub fn takes(inputs: usize) -> bool {
+        inputs.is_multiple_of(SPAN)
     }
 
     /// Builds a layer on the current rayon pool. `read` fills a buffer with some stored rows.
@@ -66,7 +82,7 @@ impl SparseLinear {
         bias: Option<Vec<f32>>,
         read: impl Fn(Range<usize>, &mut [u8]) -> Result<(), E> + Sync,
     ) -> Result<Self, E> {
-        assert!(Self::takes(Self::KIND, inputs));
+        assert!(Self::takes(inputs));
         let (spans, row_bytes) = (inputs / SPAN, Self::KIND.row_bytes(inputs));
         let mut patches = arena.allocate(outputs.div_ceil(STRIP) * spans * size_of::<Patch>())?;
         let strips = bytemuck::cast_slice_mut::<_, Patch>(&mut patches).par_chunks_mut(spans);
@@ -178,8 +194,6 @@ struct Nonzeros {
 struct Block {
     steps: Range<usize>,
     scale: f32,
-    /// Removes the offset of the weights' codes.
-    correction: i32,
 }
 
 impl Nonzeros {
@@ -198,27 +212,30 @@ impl Nonzeros {
                 let (places, codes) = (places.as_mut_slice(), codes.as_mut_slice());
                 // In a loop of their own, the scales of several blocks are under way at once.
                 for (values, dense) in input.as_chunks::<SPAN>().0.iter().zip(&mut *dense) {
-                    let mut correction = 0;
-                    let scale =
-                        quantize_block((cpu, DENSE_RANGE), values, dense, SPAN, |_, sums| {
-                            correction = cpu.correction(RANGE, 128, sums)
-                        });
-                    blocks.push(Block { steps: 0..0, scale, correction });
+                    let scale = quantize_block((cpu, LAYOUT), values, dense, SPAN, |_, _| ());
+                    blocks.push(Block { steps: 0..0, scale });
                 }
                 let mut count = 0;
                 for ((dense, block), span) in dense.iter().zip(blocks).zip((0..spans).cycle()) {
                     let first = count;
                     let mut bits = 0;
-                    for (vector, own) in dense.as_chunks::<LANES>().0.iter().enumerate() {
-                        let own = u8x16::from_array(*own).cast::<i32>();
-                        let place = lane_indices() + Simd::splat((vector * LANES) as i32);
-                        let kept = own.simd_ne(Simd::splat(0));
-                        let both = cpu.compress(kept, own << 8 | place);
-                        both.cast().copy_to_slice(&mut places[count..]);
-                        (both >> 8).cast().copy_to_slice(&mut codes[count..]);
-                        count += kept.to_bitmask().count_ones() as usize;
-                        bits |= u128::from(kept.to_bitmask()) << (vector * LANES);
+                    for (half, own) in dense.as_chunks::<64>().0.iter().enumerate() {
+                        let kept = u8x64::from_array(*own).cast::<i8>().simd_gt(Simd::splat(0));
+                        bits |= u128::from(kept.to_bitmask()) << (64 * half);
                     }
+                    let room = count..count + SPAN + 8;
+                    let (own_places, own_codes) = (&mut places[room.clone()], &mut codes[room]);
+                    let mut listed = 0;
+                    for (eighth, kept) in bits.to_le_bytes().into_iter().enumerate() {
+                        let within = u8x8::from_array(SET_BITS[usize::from(kept)]);
+                        let own = u8x8::from_slice(&dense[8 * eighth..]).resize(0);
+                        let own = cpu.look_up(own, within.resize(0)).extract::<0, 8>();
+                        own.copy_to_slice(&mut own_codes[listed % SPAN..]);
+                        (within + Simd::splat(8 * eighth as u8))
+                            .copy_to_slice(&mut own_places[listed % SPAN..]);
+                        listed += kept.count_ones() as usize;
+                    }
+                    count += listed;
                     codes[count..count + STEP].fill(0);
                     places[count..count + STEP].fill(bits.trailing_zeros() as u8);
                     count = count.next_multiple_of(STEP);
@@ -237,7 +254,7 @@ impl Patch {
         self.scales.as_flattened_mut()[output] = scale;
         // Interleaving swaps bits 2 and 3 of a byte's place with bits 4 and 5.
         let place = output & !0b11_1100 | output << 2 & 0b11_0000 | output >> 2 & 0b1100;
-        self.codes.iter_mut().zip(codes).for_each(|(codes, code)| codes[place] = code);
+        self.codes.iter_mut().zip(codes).for_each(|(codes, code)| codes[place] = code ^ 0x80);
     }
 
     /// Adds a block of a row to its `totals`, `64 * V` outputs at a time.
@@ -252,19 +269,20 @@ impl Patch {
         let places = &nonzeros.places.as_chunks::<STEP>().0[block.steps.clone()];
         let quads = &nonzeros.codes.as_chunks::<STEP>().0[block.steps.clone()];
         for first in (0..STRIP / VECTOR_BYTES).step_by(V) {
-            let mut sums = [[cpu.start(RANGE, block.correction); STEP]; V];
+            let mut sums = [[i32x16::splat(0); STEP]; V];
             for (places, quad) in places.iter().zip(quads) {
                 let rows = places.map(|place| &self.codes[usize::from(place) % SPAN]);
-                let quad = i32x16::splat(i32::from_le_bytes(*quad));
+                let inputs = i32x16::splat(i32::from_le_bytes(*quad)).to_le_bytes();
                 unrolled!([0 1 2 3], |VECTOR| {
-                    if let Some(sums) = sums.get_mut(VECTOR) {
-                        let start = (first + VECTOR) * VECTOR_BYTES;
-                        let codes = interleave(rows.map(|row| u8x64::from_slice(&row[start..])));
-                        for panel in 0..STEP {
-                            sums[panel] = cpu.dot(RANGE, sums[panel], codes[panel], quad);
-                        }
-                    }
-                });
+                                    if let Some(sums) = sums.get_mut(VECTOR) {
+                                        let start = (first + VECTOR) * VECTOR_BYTES;
+                                        let codes = interleave(rows.map(|row| u8x64::from_slice(&row[start..])));
+                                        for panel in 0..STEP {
+                                            let weights = i32x16::from_le_bytes(codes[panel]);
+                sums[panel] = cpu.dot(RANGE, sums[panel], inputs, weights);
+                                        }
+                                    }
+                                });
             }
             for panel in 0..V * STEP {
                 let dots = cpu.finish(RANGE, sums[panel / STEP][panel % STEP]);

@@ -43,9 +43,9 @@ pub(crate) struct Rounding {
 }
 
 impl Rounding {
-    pub fn new(precision: Precision, has_outliers: bool) -> Self {
-        // Short blocks contain the outliers among a model's activations.
-        let byte_type = if has_outliers { BlockType::Q8_0 } else { BlockType::Q8_128 };
+    pub fn new(precision: Precision, has_massive_activations: bool) -> Self {
+        // Short blocks confine them, where spreading them would drown their whole block.
+        let byte_type = if has_massive_activations { BlockType::Q8_0 } else { BlockType::Q8_128R };
         Self { precision, byte_type }
     }
 
@@ -278,10 +278,9 @@ impl<'a> WeightReader<'a> {
     }
 
     pub(super) fn can_be_sparse(&self, weight: &Tensor) -> bool {
-        SparseLinear::takes(
-            self.rounding.resident_type(weight.kind(), TensorUse::Layer),
-            weight.columns(),
-        )
+        // It does without the rotation, which would fill in the zeros.
+        self.rounding.resident_type(weight.kind(), TensorUse::Layer) == BlockType::Q8_128R
+            && SparseLinear::takes(weight.columns())
     }
 
     pub(super) fn sparse_linear(&self, found: Found) -> Result<SparseLinear> {

@@ -148,7 +148,7 @@ impl Preview {
             let tensors =
                 VocabularyTensors::find(checkpoint, &spec)?.distinct(checkpoint, &spec)?;
             Result::Ok(
-                Rounding::new(Precision::Auto, spec.has_outliers())
+                Rounding::new(Precision::Auto, spec.has_massive_activations())
                     .bytes(&tensors, TensorUse::Layer),
             )
         };

@@ -21,7 +21,7 @@ use crate::model::{
 use crate::spec::Spec;
 
 /// Raised whenever the arithmetic or the pages change, so that older saved caches are rebuilt.
-const CACHE_REVISION: u32 = 4;
+const CACHE_REVISION: u32 = 5;
 /// Weights that would take more than this share of memory are mapped from a file.
 const MOST_RESIDENT: f64 = 0.8;
 /// Mapped weights give way to a cache of up to one in so many bytes of memory.
@@ -119,7 +119,7 @@ impl LoadOptions {
         memory: usize,
         proceed: &'a (dyn Fn() -> Result<()> + Sync),
     ) -> Result<(WeightReader<'a>, bool)> {
-        let rounding = Rounding::new(self.precision, spec.has_outliers());
+        let rounding = Rounding::new(self.precision, spec.has_massive_activations());
         let tensors = VocabularyTensors::find(checkpoint, spec)?.distinct(checkpoint, spec)?;
         let needed = rounding.bytes(&tensors, TensorUse::Layer);
         let is_mapped = self.mmap.unwrap_or(needed > mmap_above(memory));

@@ -71,9 +71,11 @@ impl Spec {
         }
     }
 
-    /// Whether a few activations dwarf the others, as they do in language models and in BERT.
-    pub fn has_outliers(&self) -> bool {
-        self.purpose() != Purpose::Translation
+    /// Whether a few activations are thousands of times the others, as in language models. The
+    /// milder outliers of translation models and of BERT, whose stream is normalized, need only be spread.
+    pub fn has_massive_activations(&self) -> bool {
+        let is_normalized = self.last_stack().norm.placement == NormPlacement::After;
+        self.purpose() != Purpose::Translation && !is_normalized
     }
 
     pub fn stacks(&self) -> impl Iterator<Item = &StackSpec> {

@@ -16,7 +16,7 @@ pub use pool::{Page, PagePool};
 use segment::{Partial, SEGMENT_TOKENS, Scores, tile_count};
 pub use weights::HeadKeys;
 
-use crate::isa::with_isa;
+use crate::isa::{vectorized, with_isa};
 use crate::matmul::part;
 use crate::memory::SharedSlice;
 use crate::{InstructionSet, LANES, Team};
@@ -140,17 +140,18 @@ impl Attention<'_> {
         self.plan(team.isa(), sequences, tiles);
         let (isa, threads, output) = (team.isa(), team.threads(), SharedSlice::new(output));
         let attend = |tile: &QueryTile, segment, scores: &mut Scores, partial: &mut Partial| {
-            self.attend(isa, &sequences[tile.sequence], tile, segment, queries, scores, partial);
+            self.attend(isa, sequences, tile, segment, queries, scores, partial);
         };
         let finish = |tile: &QueryTile, total: &Partial| {
-            for (slot, query) in tile.queries.clone().enumerate() {
-                let start = self.offset(&sequences[tile.sequence], tile, query);
-                let sink = self.sinks.map(|sinks| sinks[self.head(tile, query)]);
-                // SAFETY: sequences have their own rows, and tiles their own heads within those.
-                total.normalize(isa, slot, sink, unsafe {
-                    output.part(start, self.layout.head_size)
-                });
-            }
+            vectorized!(isa, |_cpu| {
+                for (slot, query) in tile.queries.clone().enumerate() {
+                    let start = self.offset(&sequences[tile.sequence], tile, query);
+                    let sink = self.sinks.map(|sinks| sinks[self.head(tile, query)]);
+                    // SAFETY: sequences have their own rows, and tiles their own heads within those.
+                    let output = unsafe { output.part(start, self.layout.head_size) };
+                    total.normalize(slot, sink, output);
+                }
+            })
         };
 
         let segments: usize = tiles.iter().map(|tile| tile.segments().len()).sum();
@@ -231,21 +232,31 @@ impl Attention<'_> {
         self.heads / self.layout.heads
     }
 
+    /// A query's row within its sequence, and its head within the group.
+    #[inline(always)]
+    fn place(&self, query: usize) -> (usize, usize) {
+        // In a short sentence, a division would show.
+        match self.heads == self.layout.heads {
+            true => (query, 0),
+            false => (query / self.group(), query % self.group()),
+        }
+    }
+
     #[inline(always)]
     fn head(&self, tile: &QueryTile, query: usize) -> usize {
-        tile.key_head * self.group() + query % self.group()
+        tile.key_head * self.group() + self.place(query).1
     }
 
     /// Where a query starts in the input, and its result in the output.
     #[inline(always)]
     fn offset(&self, sequence: &Sequence, tile: &QueryTile, query: usize) -> usize {
-        let row = sequence.rows.start + query / self.group();
+        let row = sequence.rows.start + self.place(query).0;
         (row * self.heads + self.head(tile, query)) * self.layout.head_size
     }
 
     #[inline(always)]
     fn position(&self, sequence: &Sequence, query: usize) -> usize {
-        sequence.keys + query / self.group() - sequence.rows.len()
+        sequence.keys + self.place(query).0 - sequence.rows.len()
     }
 
     #[inline(always)]

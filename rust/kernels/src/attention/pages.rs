@@ -186,15 +186,16 @@ impl Page {
     ) {
         let layout = *self.layout();
         let (size, width) = (layout.head_size, layout.heads * layout.head_size);
+        let tokens = keys.len() / width;
         for head in 0..layout.heads {
             let soon = if head == 0 { 0 } else { head + WRITE_LOOKAHEAD };
             for ahead in soon..layout.heads.min(head + WRITE_LOOKAHEAD + 1) {
                 self.prefetch_slot(layout.key_cell(layer, ahead), first);
             }
             let cell = layout.key_cell(layer, head);
-            let keys = keys.chunks(width).map(|token| &token[head * size..][..size]);
+            let keys = (0..tokens).map(|token| &keys[token * width + head * size..][..size]);
             Cell::<E>::new(self.cell_mut(cell), &layout).write_keys(cpu, first, keys, size);
-            let values = values.chunks(width).map(|token| &token[head * size..][..size]);
+            let values = (0..tokens).map(|token| &values[token * width + head * size..][..size]);
             Cell::<E>::new(self.cell_mut(cell + 1), &layout).write_values(cpu, first, values);
         }
     }
@@ -277,8 +278,9 @@ impl<'a, E: Element> Cell<'a, E> {
                 for (slot, token) in (0..PAGE_TOKENS).zip(tokens.clone()) {
                     rows[slot] = scaled(slot, token);
                 }
-                for (vector, column) in panel.iter_mut().zip(transpose(rows)) {
-                    *vector = E::encode(cpu, column);
+                let columns = transpose(rows);
+                for index in 0..LANES {
+                    panel[index] = E::encode(cpu, columns[index]);
                 }
             } else {
                 for (slot, token) in (first..PAGE_TOKENS).zip(tokens.clone()) {

@@ -76,19 +76,12 @@ impl Partial {
         });
     }
 
-    pub fn normalize(
-        &self,
-        isa: InstructionSet,
-        query: usize,
-        sink: Option<f32>,
-        output: &mut [f32],
-    ) {
+    #[inline(always)]
+    pub fn normalize(&self, query: usize, sink: Option<f32>, output: &mut [f32]) {
         let sunk = sink.map_or(0.0, |sink| (sink - self.peaks[query]).exp());
-        vectorized!(isa, |_cpu| {
-            let scale = splat(1.0 / (self.sums[query] + sunk));
-            for_vectors!(output.len(), |start| {
-                store(&mut output[start..], self.values[query][start / LANES] * scale);
-            });
+        let scale = splat(1.0 / (self.sums[query] + sunk));
+        for_vectors!(output.len(), |start| {
+            store(&mut output[start..], self.values[query][start / LANES] * scale);
         });
     }
 }
@@ -101,7 +94,7 @@ struct Segment<'a> {
     queries: &'a [f32],
     keys: Range<usize>,
     pages: usize,
-    /// Where each page's keys start, then each page's values, then the keys read after those.
+    /// Where each page's keys start, then each page's values, then the cells read after those.
     chunks: [*const u8; 2 * SEGMENT_PAGES + LOOKAHEAD_PAGES],
 }
 
@@ -110,13 +103,14 @@ impl Attention<'_> {
     pub(super) fn attend(
         &self,
         isa: InstructionSet,
-        sequence: &Sequence,
+        sequences: &[Sequence],
         tile: &QueryTile,
         segment: usize,
         queries: &[f32],
         scores: &mut Scores,
         partial: &mut Partial,
     ) {
+        let sequence = &sequences[tile.sequence];
         let keys = tile.keys.start.max(segment * SEGMENT_TOKENS)
             ..tile.keys.end.min((segment + 1) * SEGMENT_TOKENS);
         let pages = keys.start / PAGE_TOKENS..keys.end.div_ceil(PAGE_TOKENS);
@@ -127,13 +121,26 @@ impl Attention<'_> {
             chunks[index] = page.address(cell);
             chunks[pages.len() + index] = page.address(cell + 1);
         }
-        let (next_page, next_cell) = match keys.end < tile.keys.end {
-            true => (pages.end, cell),
-            false => (tile.keys.start / PAGE_TOKENS, cell + 2),
+        let (next, next_pages, next_cell) = match sequences.get(tile.sequence + 1) {
+            _ if keys.end < tile.keys.end => {
+                (sequence, pages.end..tile.keys.end.div_ceil(PAGE_TOKENS), cell)
+            }
+            Some(next) if tile.key_head + 1 == self.layout.heads && !next.rows.is_empty() => (
+                next,
+                next.first_page..next.keys.div_ceil(PAGE_TOKENS),
+                self.layout.key_cell(self.layer, 0),
+            ),
+            _ => (sequence, tile.keys.start / PAGE_TOKENS..pages.end, cell + 2),
         };
-        for ahead in 0..LOOKAHEAD_PAGES {
-            let page = (next_page + ahead).min((tile.keys.end - 1) / PAGE_TOKENS);
-            chunks[2 * pages.len() + ahead] = sequence.page(page).address(next_cell);
+        // Of a short sequence, the values come into view too.
+        let (mut page, mut cell) = (next_pages.start, next_cell);
+        for chunk in &mut chunks[2 * pages.len()..][..LOOKAHEAD_PAGES] {
+            *chunk = next.page(page).address(cell);
+            page += 1;
+            if page == next_pages.end {
+                page = next_pages.start;
+                cell += 1;
+            }
         }
         let segment =
             Segment { attention: self, sequence, tile, queries, keys, pages: pages.len(), chunks };
@@ -222,10 +229,7 @@ impl Segment<'_> {
                     3 if P == 4 => self.score::<E, Q, 3>(cpu, scores),
                     _ => self.score::<E, Q, P>(cpu, scores),
                 }
-                for query in 0..Q {
-                    (partial.peaks[query], partial.sums[query]) =
-                        self.weigh::<E>(cpu, query, &mut scores.0[query][..self.pages]);
-                }
+                self.weigh::<E, Q>(cpu, scores, partial);
                 match self.attention.layout.padded_size() / LANES {
                     ..=2 if P == 4 => self.mix::<E, Q, 2>(cpu, scores, partial),
                     _ => self.mix::<E, Q, P>(cpu, scores, partial),
@@ -250,7 +254,7 @@ impl Segment<'_> {
             // A last group that is not full repeats its last page.
             let keys =
                 std::array::from_fn(|page| self.chunks[(first + page).min(self.pages - 1)].cast());
-            let next = (first + LOOKAHEAD_PAGES).min(self.pages + first % LOOKAHEAD_PAGES);
+            let next = (first + LOOKAHEAD_PAGES).min(2 * self.pages + LOOKAHEAD_PAGES - P);
             let mut sums = [[splat(0.0); P]; Q];
             // The cells ahead are fetched one after the other, which memory serves best.
             for part in 0..P {
@@ -276,9 +280,37 @@ impl Segment<'_> {
         unsafe { scales.cast::<f32x16>().read_unaligned() }
     }
 
-    /// Turns one query's scores into weights, and returns the largest score and the weights' sum.
+    /// Turns scores into weights, and notes each query's largest score and the sum of its weights.
     #[inline(always)]
-    fn weigh<E: Element>(&self, cpu: impl Isa, query: usize, scores: &mut [f32x16]) -> (f32, f32) {
+    fn weigh<E: Element, const Q: usize>(
+        &self,
+        cpu: impl Isa,
+        scores: &mut Scores,
+        partial: &mut Partial,
+    ) {
+        // Each stage takes all queries, whose long chains of latency then overlap.
+        let mut peaks = [0.0; Q];
+        for query in 0..Q {
+            peaks[query] = self.adjust::<E>(cpu, query, &mut scores.0[query][..self.pages]);
+        }
+        let mut sums = [splat(0.0); Q];
+        for page in 0..self.pages.min(SEGMENT_PAGES) {
+            for query in 0..Q {
+                let weights = exp(cpu, scores.0[query][page] - splat(peaks[query]));
+                sums[query] += weights;
+                scores.0[query][page] =
+                    if E::SCALED { weights * self.scales(page, 1) } else { weights };
+            }
+        }
+        for query in 0..Q {
+            partial.peaks[query] = peaks[query];
+            partial.sums[query] = sum_lanes(sums[query]);
+        }
+    }
+
+    /// Scales, caps, biases and masks one query's scores, and returns the largest.
+    #[inline(always)]
+    fn adjust<E: Element>(&self, cpu: impl Isa, query: usize, scores: &mut [f32x16]) -> f32 {
         let (attention, query) = (self.attention, self.tile.queries.start + query);
         let visible = attention.visible(self.sequence, query);
         let bias = attention.bias.map(|bias| {
@@ -306,16 +338,7 @@ impl Segment<'_> {
             *score = is_visible(page).select(*score, splat(f32::NEG_INFINITY));
             peaks = max(*score, peaks);
         }
-        let peak = max_lane(peaks);
-        let mut sums = splat(0.0);
-        for (page, score) in scores.iter_mut().enumerate() {
-            *score = exp(cpu, *score - splat(peak));
-            sums += *score;
-            if E::SCALED {
-                *score *= self.scales(page, 1);
-            }
-        }
-        (peak, sum_lanes(sums))
+        max_lane(peaks)
     }
 
     /// Sums the values by their weights. Tokens that no query of the tile sees are not read.
@@ -329,7 +352,6 @@ impl Segment<'_> {
         let vectors = self.attention.layout.padded_size() / LANES;
         (partial.queries, partial.vectors) = (Q, vectors);
         let first_key = self.keys.start / PAGE_TOKENS * PAGE_TOKENS;
-        let lookahead = LOOKAHEAD_PAGES.min(self.pages);
         for first in (0..vectors).step_by(P) {
             let parts: [usize; P] = std::array::from_fn(|part| {
                 (first + part).min(vectors - 1) * size_of::<[E; LANES]>()
@@ -343,7 +365,7 @@ impl Segment<'_> {
                     std::array::from_fn(|query| weights.0[query][page].as_array().as_ptr());
                 let values =
                     parts.map(|part| self.chunks[self.pages + page].wrapping_add(part).cast());
-                let ahead = self.chunks[self.pages + page + lookahead]
+                let ahead = self.chunks[self.pages + page + LOOKAHEAD_PAGES]
                     .wrapping_add(first * PAGE_TOKENS * size_of::<[E; LANES]>());
                 // SAFETY: a page has a weight and a row of `vectors` values for each token.
                 unsafe {

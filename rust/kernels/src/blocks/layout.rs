@@ -15,6 +15,7 @@
 //! are split into planes of 8, 4, 2 or 1 bits. A step is four columns, one byte each: the operand
 //! of one dot-product instruction. A plane of `w` bits keeps `8 / w` steps in each vector.
 
+use super::hadamard;
 use crate::LANES;
 use crate::isa::CodeRange;
 use crate::simd::*;
@@ -46,6 +47,8 @@ pub(crate) struct Layout {
     pub scale_type: ScaleType,
     /// Whether group scales are eight-bit floats, as [`e4m3_as_f16`] reads them, and not integers.
     pub has_float_group_scales: bool,
+    /// Whether the weights were rounded to suit [`crate::narrow_sums`], where that is used.
+    pub has_limited_norms: bool,
 }
 
 /// An unsigned E4M3 float in these bits of a half-precision one is a 256th of its value.
@@ -88,6 +91,7 @@ impl Layout {
             has_codebook: false,
             scale_type: ScaleType::F16,
             has_float_group_scales: false,
+            has_limited_norms: false,
         }
     }
 
@@ -117,6 +121,10 @@ impl Layout {
 
     pub const fn with_float_group_scales(self) -> Self {
         Self { has_float_group_scales: true, ..self }
+    }
+
+    pub const fn with_limited_norms(self) -> Self {
+        Self { has_limited_norms: true, ..self }
     }
 
     /// The low plane, and the high one, whose width may be zero.
@@ -178,7 +186,11 @@ impl Layout {
     /// How many columns can be summed in two halves of 16 bits. Sums that start at their
     /// correction may wrap on the way, so a code counts by its distance from zero.
     #[inline(always)]
-    pub const fn narrow_columns(self) -> usize {
+    const fn narrow_columns(self) -> usize {
+        if self.code_bits == 8 {
+            // With the scales of `narrow_sums`.
+            return if self.has_limited_norms { 32 } else { 16 };
+        }
         let largest = match self.has_min {
             true => (1 << self.code_bits) - 1,
             false => 1 << (self.code_bits - 1),
@@ -186,17 +198,29 @@ impl Layout {
         2 << (i16::MAX as usize / (largest * 127)).ilog2()
     }
 
-    /// Whether groups have integer scales, and sums that need to be widened once or twice.
+    /// Whether an instruction set that sums pairs adds up a block's runs as integers. Their sums
+    /// of 16 bits must be widened anyway, and that multiplies them by a group's scale for free.
     #[inline(always)]
-    pub const fn has_narrow_scaled_groups(self) -> bool {
-        self.groups() > 1 && !self.has_float_group_scales && self.code_bits < 8
+    pub const fn has_integer_runs(self) -> bool {
+        !self.has_float_group_scales && (self.groups() > 1 || self.code_bits == 8)
+    }
+
+    /// The columns of a run: those that are summed before anything widens or scales them.
+    #[inline(always)]
+    pub const fn run_columns(self, sums_pairs: bool) -> usize {
+        let narrow = self.narrow_columns();
+        if sums_pairs && self.has_integer_runs() && narrow < self.group {
+            narrow
+        } else {
+            self.group
+        }
     }
 
     #[inline(always)]
     pub const fn code_range(self) -> CodeRange {
         if self.code_bits == 8 {
-            CodeRange::LimitedPairs
-        } else if self.group <= self.narrow_columns() || self.has_narrow_scaled_groups() {
+            CodeRange::EightBit
+        } else if self.has_integer_runs() || self.group <= self.narrow_columns() {
             CodeRange::Narrow
         } else {
             CodeRange::SevenBit
@@ -212,11 +236,18 @@ pub(crate) struct Packing {
     pub codebook: [u8; 16],
     /// A power of two that multiplies every weight.
     pub gain: f32,
+    /// Whether each block of the weights and of the inputs is first rotated by [`hadamard`].
+    pub is_rotated: bool,
 }
 
 impl Packing {
     pub const fn linear(layout: Layout, zero: i32) -> Self {
-        Self { layout, zero, codebook: [0; 16], gain: 1.0 }
+        Self { layout, zero, codebook: [0; 16], gain: 1.0, is_rotated: false }
+    }
+
+    pub const fn rotated(self) -> Self {
+        assert!(self.layout.span == hadamard::SPAN && self.layout.has_limited_norms);
+        Self { is_rotated: true, ..self }
     }
 
     pub const fn coded(layout: Layout, levels: [i8; 16], gain: f32) -> Self {
@@ -228,7 +259,7 @@ impl Packing {
             codebook[code] = (levels[code] as i32 + zero) as u8;
             code += 1;
         }
-        Self { layout, zero, codebook, gain }
+        Self { layout, zero, codebook, gain, is_rotated: false }
     }
 
     /// Codes 0 to 7 are the magnitudes, and 8 to 15 their negatives.
@@ -246,7 +277,13 @@ impl Packing {
     pub fn unpack_row(&self, panel: &[u8], lane: usize, weights: &mut [f32]) {
         let blocks = panel.chunks_exact(self.layout.block_bytes());
         for (block, weights) in blocks.zip(weights.chunks_mut(self.layout.span)) {
-            self.unpack(block, lane, weights);
+            if self.is_rotated {
+                let mut rotated = [0.0; hadamard::SPAN];
+                self.unpack(block, lane, &mut rotated);
+                weights.copy_from_slice(&hadamard::rotate(&rotated)[..weights.len()]);
+            } else {
+                self.unpack(block, lane, weights);
+            }
         }
     }
 

@@ -1,6 +1,7 @@
 //! The block types in which files store weights, and the panel layout that each one packs into.
 
 mod grids;
+pub(crate) mod hadamard;
 pub(crate) mod lattices;
 pub(crate) mod layout;
 mod quantize;
@@ -62,8 +63,12 @@ block_types! {
     BF16: Some(30), 1, 2, None;
     F8_E4M3: Some(43), 1, 1, None;
     /// Q8_0 with blocks four times as long, so that scaling takes 6% of a product, not 25%.
-    /// It exists only in memory.
-    Q8_128: None, 128, 130, Some(Packing::linear(Layout::new(8, 128, 128), 128));
+    /// It exists only in memory, as [`BlockType::quantize`] writes it for one instruction set.
+    Q8_128: None, 128, 130,
+        Some(Packing::linear(Layout::new(8, 128, 128).with_limited_norms(), 128));
+    /// The same after a rotation, with which outliers do no more harm than in Q8_0.
+    Q8_128R: None, 128, 130,
+        Some(Packing::linear(Layout::new(8, 128, 128).with_limited_norms(), 128).rotated());
     Q8_0: Some(8), 32, 34, Some(Packing::linear(Layout::new(8, 32, 32), 128));
     Q4_0: Some(2), 32, 18, Some(Packing::linear(Layout::new(4, 32, 32), 8));
     Q4_1: Some(3), 32, 20, Some(Packing::linear(Layout::new(4, 32, 32).with_min(), 0));

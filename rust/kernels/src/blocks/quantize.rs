@@ -6,10 +6,12 @@ use half::slice::HalfFloatSliceExt;
 use half::{bf16, f16};
 
 use super::BlockType;
+use super::hadamard::rotate_weights;
 use super::layout::e4m3_as_f16;
-use crate::isa::vectorized;
+use crate::isa::{Isa, vectorized};
 use crate::math::{for_vectors, load, max_magnitude, round, splat};
 use crate::memory::Floats;
+use crate::narrow_sums::norm_magnitude;
 use crate::simd::*;
 use crate::{InstructionSet, LANES};
 
@@ -22,6 +24,7 @@ impl BlockType {
                 | Self::F16
                 | Self::BF16
                 | Self::Q8_128
+                | Self::Q8_128R
                 | Self::Q8_0
                 | Self::Q4_0
                 | Self::Q4_1
@@ -35,7 +38,7 @@ impl BlockType {
         assert!(
             self.can_quantize() && stored.len() == values.len() / columns * self.row_bytes(columns)
         );
-        vectorized!(isa, |_cpu| {
+        vectorized!(isa, |cpu| {
             for (row, stored) in
                 values.chunks_exact(columns).zip(stored.chunks_exact_mut(self.row_bytes(columns)))
             {
@@ -49,7 +52,9 @@ impl BlockType {
                         Self::BF16 => {
                             block.copy_from_slice(&bf16::from_f32(values[0]).to_le_bytes())
                         }
-                        Self::Q8_0 | Self::Q8_128 => to_bytes(values, block),
+                        Self::Q8_0 => to_bytes(values, max_magnitude(values), block),
+                        Self::Q8_128 => to_limited_bytes(cpu, values, block),
+                        Self::Q8_128R => to_limited_bytes(cpu, &rotate_weights(values), block),
                         _ => self.to_nibbles(values, block),
                     }
                 }
@@ -153,8 +158,18 @@ fn inverse(scale: f32) -> f32 {
 }
 
 #[inline(always)]
-fn to_bytes(values: &[f32], block: &mut [u8]) {
-    let scale = max_magnitude(values) / 127.0;
+fn to_limited_bytes<I: Isa>(_cpu: I, values: &[f32], block: &mut [u8]) {
+    let mut magnitude = max_magnitude(values);
+    if I::SUMS_PAIRS && norm_magnitude(values) > magnitude {
+        magnitude = norm_magnitude(values);
+    }
+    to_bytes(values, magnitude, block);
+}
+
+/// `magnitude` becomes 127.
+#[inline(always)]
+fn to_bytes(values: &[f32], magnitude: f32, block: &mut [u8]) {
+    let scale = magnitude / 127.0;
     let (header, codes) = block.split_at_mut(2);
     header.copy_from_slice(&f16::from_f32(scale).to_le_bytes());
     for_vectors!(codes.len(), |start| {

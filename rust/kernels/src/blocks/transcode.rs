@@ -27,6 +27,7 @@ impl BlockType {
         }
         readers! {
             Q8_128 => q8,
+            Q8_128R => q8,
             Q8_0 => q8,
             Q4_0 => q4_q5,
             Q4_1 => q4_q5,

@@ -3,7 +3,7 @@
 //! decides how many further instructions a product needs.
 
 use std::arch::x86_64::*;
-use std::mem::transmute;
+use std::mem::{MaybeUninit, transmute};
 
 use super::{CodeRange, Isa};
 use crate::simd::*;
@@ -44,18 +44,14 @@ impl<const VNNI: bool> Avx2<VNNI> {
         // SAFETY: `self` proves AVX2, and with `VNNI` that too.
         unsafe {
             if VNNI {
-                return _mm256_dpbusd_avx_epi32(sums, codes, quads);
+                return pinned(_mm256_dpbusd_avx_epi32(sums, codes, quads));
             }
-            let pairs = if range == CodeRange::Full {
-                // Moving the sign to the other factor keeps each pair within 2 * 128 * 127.
-                let signed = _mm256_xor_si256(codes, _mm256_set1_epi8(i8::MIN));
-                _mm256_maddubs_epi16(_mm256_abs_epi8(signed), _mm256_sign_epi8(quads, signed))
-            } else {
-                _mm256_maddubs_epi16(codes, quads)
-            };
+            let pairs = _mm256_maddubs_epi16(codes, quads);
             match range {
-                CodeRange::Narrow => pinned(_mm256_add_epi16(sums, pairs)),
-                _ => pinned(self.dot_pairs_half(sums, pairs, _mm256_set1_epi16(1))),
+                CodeRange::SevenBit => {
+                    pinned(self.dot_pairs_half(sums, pairs, _mm256_set1_epi16(1)))
+                }
+                CodeRange::Narrow | CodeRange::EightBit => pinned(_mm256_add_epi16(sums, pairs)),
             }
         }
     }
@@ -72,13 +68,25 @@ impl<const VNNI: bool> Avx2<VNNI> {
     }
 }
 
-/// Stops the compiler from regrouping a chain of integer sums into a tree, which spills.
+/// Makes the calling function align its stack. Otherwise vectors spill across cache lines, and now
+/// and then across pages, which costs a product up to a sixth of its time.
+#[inline(always)]
+pub(super) fn align_stack() {
+    let mut aligned = MaybeUninit::<i32x16>::uninit();
+    // SAFETY: the template is only a comment.
+    unsafe {
+        std::arch::asm!("/* {} */", in(reg) aligned.as_mut_ptr(), options(nostack, preserves_flags));
+    }
+}
+
+/// Keeps integer sums in the order in which they are written. The compiler would regroup them into
+/// a tree, or finish one row before the next, and either spills.
 #[target_feature(enable = "avx2")]
 #[inline]
 fn pinned(mut sums: __m256i) -> __m256i {
     // SAFETY: the template is only a comment.
     unsafe {
-        std::arch::asm!("/* {} */", inout(ymm_reg) sums, options(pure, nomem, nostack, preserves_flags));
+        std::arch::asm!("/* {} */", inout(ymm_reg) sums, options(nomem, nostack, preserves_flags));
     }
     sums
 }
@@ -95,11 +103,13 @@ impl<const VNNI: bool> Isa for Avx2<VNNI> {
         #[target_feature(enable = "avx2,bmi1,bmi2,popcnt,fma,f16c")]
         #[inline(never)]
         fn enter<T>(body: impl FnOnce() -> T) -> T {
+            align_stack();
             body()
         }
         #[target_feature(enable = "avx2,bmi1,bmi2,popcnt,fma,f16c,avxvnni")]
         #[inline(never)]
         fn enter_with_vnni<T>(body: impl FnOnce() -> T) -> T {
+            align_stack();
             body()
         }
         // SAFETY: `self` exists only if these features were detected.
@@ -108,18 +118,13 @@ impl<const VNNI: bool> Isa for Avx2<VNNI> {
 
     #[inline(always)]
     fn correction(self, range: CodeRange, zero: i32, sums: i32x16) -> i32 {
-        if VNNI || range != CodeRange::Narrow {
+        if VNNI || range == CodeRange::SevenBit {
             return sums.reduce_sum().wrapping_mul(-zero);
         }
         // One for each half of a lane: the first two columns of a step, and the last two.
         let eight = sums.extract::<0, 8>() + sums.extract::<8, 8>();
         let step = (eight.extract::<0, 4>() + eight.extract::<4, 4>()) * Simd::splat(-zero);
         bytemuck::cast([step[0].wrapping_add(step[1]) as i16, step[2].wrapping_add(step[3]) as i16])
-    }
-
-    #[inline(always)]
-    fn start(self, range: CodeRange, correction: i32) -> i32x16 {
-        i32x16::splat(if !VNNI && range == CodeRange::Full { 0 } else { correction })
     }
 
     #[inline(always)]
@@ -134,7 +139,7 @@ impl<const VNNI: bool> Isa for Avx2<VNNI> {
     #[inline(always)]
     fn finish(self, range: CodeRange, sums: i32x16) -> i32x16 {
         match range {
-            CodeRange::Narrow if !VNNI => {
+            CodeRange::Narrow | CodeRange::EightBit if !VNNI => {
                 self.dot_pairs(i32x16::splat(0), sums, i32x16::splat(0x0001_0001))
             }
             _ => sums,

@@ -22,6 +22,18 @@ impl Avx512 {
     }
 }
 
+/// Keeps dot products in the order in which they are written. The compiler may otherwise load a
+/// row's inputs many steps ahead, and spill them.
+#[target_feature(enable = "avx512f")]
+#[inline]
+fn pinned(mut sums: __m512i) -> __m512i {
+    // SAFETY: the template is only a comment.
+    unsafe {
+        std::arch::asm!("/* {} */", inout(zmm_reg) sums, options(nomem, nostack, preserves_flags));
+    }
+    sums
+}
+
 impl Isa for Avx512 {
     type Kernels = crate::matmul::VectorKernels;
     const WIDE: bool = true;
@@ -35,6 +47,7 @@ impl Isa for Avx512 {
         )]
         #[inline(never)]
         fn enter<T>(body: impl FnOnce() -> T) -> T {
+            super::avx2::align_stack();
             body()
         }
         // SAFETY: `self` exists only if these features were detected.
@@ -54,7 +67,7 @@ impl Isa for Avx512 {
     #[inline(always)]
     fn dot(self, _range: CodeRange, sums: i32x16, codes: u8x64, quads: i32x16) -> i32x16 {
         // SAFETY: `self` proves AVX-512 VNNI.
-        unsafe { _mm512_dpbusd_epi32(sums.into(), codes.into(), quads.into()).into() }
+        unsafe { pinned(_mm512_dpbusd_epi32(sums.into(), codes.into(), quads.into())).into() }
     }
 
     #[inline(always)]
@@ -90,12 +103,6 @@ impl Isa for Avx512 {
             }
         });
         found[0]
-    }
-
-    #[inline(always)]
-    fn compress(self, kept: mask32x16, values: i32x16) -> i32x16 {
-        // SAFETY: `self` proves AVX-512 F.
-        unsafe { _mm512_maskz_compress_epi32(kept.to_bitmask() as u16, values.into()).into() }
     }
 
     #[inline(always)]

@@ -20,10 +20,9 @@ pub(crate) enum CodeRange {
     Narrow,
     /// Below 128.
     SevenBit,
-    /// Any byte, standing for its value less 128, with inputs that were quantized for this range.
-    LimitedPairs,
-    /// The same codes, with any inputs.
-    Full,
+    /// Any byte, standing for its value less 128. Where products are summed in pairs, it takes
+    /// inputs that were quantized for it to make a run fit 16 bits.
+    EightBit,
 }
 
 /// A value of a type with this trait proves that the processor has its instructions.
@@ -87,17 +86,6 @@ pub(crate) trait Isa: Copy + Send + Sync + 'static {
     #[inline(always)]
     fn gather<const N: usize>(self, table: &[u32; N], indices: u32x16) -> u32x16 {
         gather_by_lane(table, indices)
-    }
-
-    /// The `kept` lanes first, in order. The others may hold anything.
-    #[inline(always)]
-    fn compress(self, kept: mask32x16, values: i32x16) -> i32x16 {
-        let (mut packed, mut count) = ([0; 16], 0);
-        for lane in 0..16 {
-            packed[count % 16] = values[lane];
-            count += usize::from(kept.test(lane));
-        }
-        packed.into()
     }
 
     /// Widens half-precision bit patterns.
@@ -269,7 +257,7 @@ impl InstructionSet {
     }
 
     /// The results of each exact operation on one small case.
-    fn sample(self) -> ([i32x16; 4], i32x16, u8x64, u32x16, i32x4, f32x16) {
+    fn sample(self) -> ([i32x16; 3], i32x16, u8x64, u32x16, f32x16) {
         let bytes = u8x64::from_array(std::array::from_fn(|index| (index * 37 + 255) as u8));
         let quad = [127, -127, 68, 60i8];
         let columns = i8x4::from_array(quad).resize(0).cast();
@@ -278,8 +266,7 @@ impl InstructionSet {
         let cases = [
             (CodeRange::Narrow, 8, nibbles),
             (CodeRange::SevenBit, 64, bytes >> 1),
-            (CodeRange::LimitedPairs, 128, bytes),
-            (CodeRange::Full, 128, bytes),
+            (CodeRange::EightBit, 128, bytes),
         ];
         with_isa!(self, |cpu| (
             cases.map(|(range, zero, codes)| {
@@ -292,7 +279,6 @@ impl InstructionSet {
                 &std::array::from_fn(|index| !index as u32),
                 bytes.extract::<0, 16>().cast()
             ),
-            cpu.compress(Mask::from_bitmask(0x9042), crate::math::lane_indices()).extract::<0, 4>(),
             cpu.widen(cpu.narrow(bytes.extract::<0, 16>().cast() * f32x16::splat(-0.37))),
         ))
     }

@@ -5,7 +5,7 @@ use super::lookahead::Lookahead;
 use super::tile::{Tile, read};
 use crate::LANES;
 use crate::blocks::layout::{E4M3_SHIFT, Layout, STEP, ScaleType, UNIT, VECTOR_BYTES};
-use crate::isa::Isa;
+use crate::isa::{CodeRange, Isa};
 use crate::math::{splat, unrolled};
 use crate::simd::*;
 
@@ -14,6 +14,9 @@ use crate::simd::*;
 pub(super) struct Cursor<I, const R: usize, const P: usize> {
     cpu: I,
     layout: Layout,
+    /// These two follow from the layout. Inlining that at each use would double the time to compile.
+    range: CodeRange,
+    run_columns: usize,
     rows: [*const u8; R],
     panels: [*const u8; P],
     codebook: u8x16,
@@ -23,7 +26,7 @@ pub(super) struct Cursor<I, const R: usize, const P: usize> {
 /// Evaluates `$body` for each run of a block, with the constant step of its unit at which it starts.
 macro_rules! for_runs {
     ($cursor:expr, |$run:ident, $first_step:ident| $body:block) => {
-        let columns = $cursor.run_columns();
+        let columns = $cursor.run_columns;
         let per_unit = UNIT.div_ceil(columns);
         for first in 0..$cursor.layout.span / columns / per_unit {
             unrolled!([0 1], |INDEX| {
@@ -40,8 +43,16 @@ macro_rules! for_runs {
 impl<I: Isa, const R: usize, const P: usize> Cursor<I, R, P> {
     #[inline(always)]
     pub fn new(cpu: I, layout: Layout, tile: &Tile, lookahead: Option<Lookahead>) -> Self {
-        let codebook = tile.codebook.into();
-        Self { cpu, layout, rows: tile.rows(), panels: tile.panels(), codebook, lookahead }
+        Self {
+            cpu,
+            layout,
+            range: layout.code_range(),
+            run_columns: layout.run_columns(I::SUMS_PAIRS),
+            rows: tile.rows(),
+            panels: tile.panels(),
+            codebook: tile.codebook.into(),
+            lookahead,
+        }
     }
 
     /// # Safety
@@ -62,29 +73,15 @@ impl<I: Isa, const R: usize, const P: usize> Cursor<I, R, P> {
         totals
     }
 
-    /// Sums in 16 bits must be widened anyway, and that multiplies them by an integer for free.
-    #[inline(always)]
-    fn scales_in_integers(&self) -> bool {
-        I::SUMS_PAIRS && self.layout.has_narrow_scaled_groups()
-    }
-
-    /// The columns of a run: those that are summed before anything scales them.
-    #[inline(always)]
-    fn run_columns(&self) -> usize {
-        match self.scales_in_integers() {
-            true => self.layout.group.min(self.layout.narrow_columns()),
-            false => self.layout.group,
-        }
-    }
-
     #[inline(always)]
     unsafe fn add_block(&mut self, totals: &mut [[f32x16; P]; R]) {
         let layout = self.layout;
         // SAFETY: the caller's contract, and each input block has a header.
         unsafe {
-            let mut block = match self.scales_in_integers() {
-                true => self.groups_in_integers(),
-                false => self.groups_in_floats(),
+            let mut block = if I::SUMS_PAIRS && layout.has_integer_runs() {
+                self.groups_in_integers()
+            } else {
+                self.groups_in_floats()
             };
             if layout.has_min {
                 self.subtract_mins(&mut block);
@@ -110,7 +107,7 @@ impl<I: Isa, const R: usize, const P: usize> Cursor<I, R, P> {
                 // SAFETY: as above.
                 let scale = unsafe { self.group_scale(panel, group) };
                 for row in 0..R {
-                    let dot = cpu.finish(self.layout.code_range(), sums[row][panel]).cast();
+                    let dot = cpu.finish(self.range, sums[row][panel]).cast();
                     block[row][panel] = cpu.fma(dot, scale, block[row][panel]);
                 }
             }
@@ -125,10 +122,13 @@ impl<I: Isa, const R: usize, const P: usize> Cursor<I, R, P> {
         for_runs!(self, |run, first_step| {
             // SAFETY: the runs are those of the block.
             let sums = unsafe { self.sum_run(run, first_step) };
-            let group = run * self.run_columns() / layout.group;
+            let group = run * self.run_columns / layout.group;
             for panel in 0..P {
-                // SAFETY: as above.
-                let scales = unsafe { self.pairs(panel, layout.group_scales_offset(), [group; 2]) };
+                let scales = match layout.groups() {
+                    1 => i32x16::splat(0x0001_0001),
+                    // SAFETY: as above.
+                    _ => unsafe { self.pairs(panel, layout.group_scales_offset(), [group; 2]) },
+                };
                 for row in 0..R {
                     scaled[row][panel] =
                         self.cpu.dot_pairs(scaled[row][panel], sums[row][panel], scales);
@@ -180,16 +180,16 @@ impl<I: Isa, const R: usize, const P: usize> Cursor<I, R, P> {
     unsafe fn sum_run(&mut self, run: usize, first_step: usize) -> [[i32x16; P]; R] {
         let layout = self.layout;
         let mut sums = [[i32x16::splat(0); P]; R];
-        // SAFETY: the run lies within the block, and so do its units. Without mins it is a group.
+        // SAFETY: the run lies within the block, and so do its units. Without mins it has a summary.
         unsafe {
             if !layout.has_min {
                 for row in 0..R {
                     let correction = read(self.rows[row], Header::of(layout).summaries + 4 * run);
-                    sums[row] = [self.cpu.start(layout.code_range(), correction); P];
+                    sums[row] = [self.cpu.start(self.range, correction); P];
                 }
             }
-            for unit in 0..self.run_columns().div_ceil(UNIT) {
-                self.add_steps(&mut sums, run * self.run_columns() / UNIT + unit, first_step);
+            for unit in 0..self.run_columns.div_ceil(UNIT) {
+                self.add_steps(&mut sums, run * self.run_columns / UNIT + unit, first_step);
             }
         }
         sums
@@ -206,7 +206,7 @@ impl<I: Isa, const R: usize, const P: usize> Cursor<I, R, P> {
             lookahead.advance(self.panels, unit * share, share);
         }
         unrolled!([0 1 2 3 4 5 6 7], |INDEX| {
-            if INDEX < self.run_columns() / STEP {
+            if INDEX < self.run_columns / STEP {
                 if let Some(lookahead) = &self.lookahead
                     && R <= 2
                 {
@@ -220,7 +220,6 @@ impl<I: Isa, const R: usize, const P: usize> Cursor<I, R, P> {
 
     #[inline(always)]
     unsafe fn add_step(&self, sums: &mut [[i32x16; P]; R], unit: usize, step: usize) {
-        let range = self.layout.code_range();
         let mut codes = [u8x64::splat(0); P];
         // SAFETY: the step lies within the blocks of the panels and of the rows.
         unsafe {
@@ -231,7 +230,8 @@ impl<I: Isa, const R: usize, const P: usize> Cursor<I, R, P> {
             for row in 0..R {
                 let quad = i32x16::splat(read(self.rows[row], unit * UNIT + step * STEP));
                 for panel in 0..P {
-                    sums[row][panel] = self.cpu.dot(range, sums[row][panel], codes[panel], quad);
+                    sums[row][panel] =
+                        self.cpu.dot(self.range, sums[row][panel], codes[panel], quad);
                 }
             }
         }

@@ -3,17 +3,18 @@
 //! ```text
 //! codes      [span] i8
 //! scale      f32
-//! summaries  [groups] what a group's products need besides. That is the correction for the
-//!            weights' zero, or where they have a min `-sum(codes)`: as f32 for a lone group, else i16
+//! summaries  for each run, the correction for the weights' zero. Where they have a min, each
+//!            group's `-sum(codes)` instead: as f32 for a lone group, else i16
 //! ```
 
 use super::tile::{layout_of, with_layout};
+use crate::blocks::hadamard;
 use crate::blocks::layout::{Layout, Packing};
 use crate::isa::{Isa, vectorized};
 use crate::memory::Floats;
 use crate::quantized_inputs::quantize_block;
 use crate::simd::*;
-use crate::{InstructionSet, Team};
+use crate::{BlockType, InstructionSet, Team};
 
 /// Offsets within a block.
 pub(super) struct Header {
@@ -30,14 +31,21 @@ impl Header {
 
 #[inline(always)]
 pub(super) const fn block_bytes(layout: Layout) -> usize {
-    Header::of(layout).summaries + 4 * layout.groups()
+    Header::of(layout).summaries + 4 * layout.span / summarized_columns(layout, true)
+}
+
+/// The columns that share a summary. They are fewest on an instruction set that `sums_pairs`.
+#[inline(always)]
+const fn summarized_columns(layout: Layout, sums_pairs: bool) -> usize {
+    if layout.has_min { layout.group } else { layout.run_columns(sums_pairs) }
 }
 
 /// Whether two kinds of weights read the same quantized inputs.
 pub(super) fn compatible(a: &Packing, b: &Packing) -> bool {
     let needs = |packing: &Packing| {
         let layout = packing.layout;
-        (layout.span, layout.group, layout.has_min, layout.code_range(), packing.zero)
+        let sizes = [layout.span, layout.group, summarized_columns(layout, true)];
+        (sizes, layout.has_min, layout.code_range(), packing.zero, packing.is_rotated)
     };
     needs(a) == needs(b)
 }
@@ -55,41 +63,61 @@ pub(super) fn quantize(
     output: &mut Floats,
 ) {
     let (isa, row_bytes) = (team.isa(), row_bytes(packing.layout, columns));
-    let quantize_row: fn(_, _, &_, &mut _) =
+    let quantize_row: fn(_, &_, &_, &mut _) =
         with_layout!(Some(packing.layout), |KIND| quantize_row::<KIND>);
     team.for_rows(
         output.resize_bytes(input.len() / columns * row_bytes),
         row_bytes,
         |row, blocks| {
-            quantize_row(isa, packing.zero, &input[row * columns..][..columns], blocks);
+            quantize_row(isa, packing, &input[row * columns..][..columns], blocks);
         },
     );
 }
 
-fn quantize_row<const KIND: usize>(isa: InstructionSet, zero: i32, row: &[f32], blocks: &mut [u8]) {
+fn quantize_row<const KIND: usize>(
+    isa: InstructionSet,
+    packing: &Packing,
+    row: &[f32],
+    blocks: &mut [u8],
+) {
     vectorized!(isa, |cpu| {
         let layout = const { layout_of(KIND) }.expect("a quantized type");
         let mut blocks = blocks.chunks_exact_mut(block_bytes(layout));
         let mut spans = row.chunks_exact(layout.span);
         for (values, block) in spans.by_ref().zip(&mut blocks) {
-            write_block(cpu, layout, zero, values, block);
+            write_block::<KIND>(cpu, packing, values, block);
         }
         if let Some(block) = blocks.next() {
-            write_block(cpu, layout, zero, spans.remainder(), block);
+            write_block::<KIND>(cpu, packing, spans.remainder(), block);
         }
     });
 }
 
 #[inline(always)]
-fn write_block(cpu: impl Isa, layout: Layout, zero: i32, values: &[f32], block: &mut [u8]) {
+fn write_block<const KIND: usize>(
+    cpu: impl Isa,
+    packing: &Packing,
+    values: &[f32],
+    block: &mut [u8],
+) {
+    let layout = const { layout_of(KIND) }.expect("a quantized type");
+    if const { KIND == BlockType::Q8_128 as usize } && packing.is_rotated {
+        write_codes(cpu, layout, packing.zero, &hadamard::rotate(values), block);
+    } else {
+        write_codes(cpu, layout, packing.zero, values, block);
+    }
+}
+
+#[inline(always)]
+fn write_codes<I: Isa>(cpu: I, layout: Layout, zero: i32, values: &[f32], block: &mut [u8]) {
     let (codes, header) = block.split_at_mut(layout.span);
     let (scale, summaries) = header.split_at_mut(4);
     let range = layout.code_range();
     let found = quantize_block(
-        (cpu, range),
+        (cpu, layout),
         values,
         codes,
-        layout.group,
+        summarized_columns(layout, I::SUMS_PAIRS),
         #[inline(always)]
         |group, sums| {
             let mut write = |bytes: &[u8]| {

@@ -406,6 +406,9 @@ impl Work<'_> {
             (Finish::Activate(Activation::Relu), None) => {
                 each!(|value, _, _| Activation::Relu.apply(cpu, value))
             }
+            (Finish::Activate(Activation::Gelu), None) => {
+                each!(|value, _, _| Activation::Gelu.apply(cpu, value))
+            }
             (Finish::Activate(activation), None) => {
                 each!(|value, _, _| activation.apply(cpu, value))
             }
