@@ -45,7 +45,7 @@ class TranslationRow(Row):
 
     def ours(self, setting, precision="auto", **overrides):
         measured = call(
-            "ours.translate",
+            "ours_translation.translate",
             **setting.translation_model(self.model),
             **self._input(setting),
             load={"threads": setting.threads, "precision": precision},
@@ -163,7 +163,7 @@ class GgufRow(Row):
 
     def ours(self, setting):
         work = self.work(setting)
-        measured = call(f"ours.{self.function}", **work, threads=setting.threads)
+        measured = call(f"ours_chat.{self.function}", **work, threads=setting.threads)
         return measured | self.need(work, measured.pop("info"), measured["rate"])
 
     def peers(self, setting):
@@ -263,7 +263,9 @@ class DraftRow(ReplyRow):
 
     def ours(self, setting, drafts=True):
         draft = setting.gguf("smollm2", "Q4_0") if drafts else None
-        measured = call("ours.answer", **self.work(setting), threads=setting.threads, draft=draft)
+        measured = call(
+            "ours_chat.answer", **self.work(setting), threads=setting.threads, draft=draft
+        )
         del measured["info"]
         return measured
 
@@ -302,7 +304,7 @@ class EmbeddingRow(Row):
     unit = "sentences/s"
 
     def ours(self, setting):
-        measured = call("ours.embed", **self._work(setting))
+        measured = call("ours_retrieval.embed", **self._work(setting))
         lengths = measured.pop("lengths")
         # Six layers of width 384, each with twelve squares of it in weights.
         multiplies = sum(6 * 384 * length * (12 * 384 + 2 * length) for length in lengths)
@@ -330,7 +332,7 @@ class EmbeddingRow(Row):
         return peers
 
     def quality(self, setting):
-        return {"least_cosine": call("ours.least_cosine", **self._work(setting))}
+        return {"least_cosine": call("ours_retrieval.least_cosine", **self._work(setting))}
 
     def _lines(self, setting):
         return corpus.spliced(setting.lines("eng", self.lines), setting.scaled(self.lines))
@@ -382,7 +384,7 @@ class ChatTranslationRow(Row):
 
     def ours(self, setting):
         measured = call(
-            "ours.translate",
+            "ours_translation.translate",
             model=setting.gguf(self.model, self.file_type),
             pair=["en", "fr"],
             lines=setting.lines("eng", self.lines),
@@ -414,7 +416,9 @@ class ChatTranslationRow(Row):
 @cache
 def _perplexities(setting, file):
     binary, text = setting.need("llama_cpp") / "llama-perplexity", setting.data / "mt/eng.txt"
-    return call("ours.perplexities", binary=binary, file=file, text=text, threads=setting.threads)
+    return call(
+        "ours_chat.perplexities", binary=binary, file=file, text=text, threads=setting.threads
+    )
 
 
 # Random weights would set off every safeguard, so that row alone runs without them.
