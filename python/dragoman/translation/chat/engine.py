@@ -64,10 +64,10 @@ class ChatEngine(Engine):
         self, model: PromptedModel, direction: Direction, options: Mapping[str, Any]
     ) -> None:
         self.prompt = model.prompt
-        self._batches = model.batches
+        self._runner = model.runner
         defaults = {"beam_size": 1, "logprobs": 0, "banned": []}
         super().__init__(
-            model, direction, defaults | {"end_tokens": model.batches.end_tokens}, options
+            model, direction, defaults | {"end_tokens": model.runner.end_tokens}, options
         )
         self.told = self.prompt.variables & {"context", "instructions"}
         self._scope = f"translation {label(options, 'cache_salt') or ''}"
@@ -114,7 +114,7 @@ class ChatEngine(Engine):
 
     def target_ids(self, text: str) -> list[int]:
         after_words = not self._blank.prompt.text[-1:].isspace()
-        return self._batches.encode_reply(text, after_words and self._has_lead)
+        return self._runner.encode_reply(text, after_words and self._has_lead)
 
     def count_tokens(self, text: str) -> int:
         return len(self.model.chat.tokenize(text, control_tokens=False))
@@ -130,7 +130,7 @@ class ChatEngine(Engine):
     def text(self, request: Request, hypothesis: Hypothesis) -> str:
         asked = cast(ChatRequest, request)
         has_text = asked.grammar or not self._has_beams
-        written = hypothesis.text if has_text else self._batches.spell(hypothesis.tokens)
+        written = hypothesis.text if has_text else self._runner.spell(hypothesis.tokens)
         for stop in asked.prompt.stop:  # Beams may run past them.
             written = written.partition(stop)[0]
         return (asked.start + asked.prompt.parser().finish(rest=written).content).strip()
@@ -188,7 +188,7 @@ class ChatEngine(Engine):
             messages.insert(0, {"role": "system", "content": system})
         if begun := _joined(reply, start):
             messages.append({"role": "assistant", "content": begun})
-        request = self._batches.chat_request(messages)
+        request = self._runner.chat_request(messages)
         return request.prompt, request.ids
 
     def _bare(self, values: Mapping[str, Any], start: str) -> tuple[Prompt, list[int]]:
@@ -196,7 +196,7 @@ class ChatEngine(Engine):
         _, user, reply = self.prompt.fill(marks.shield(dict(values)))
         shielded = _joined(user + reply, marks.shield(start))
         prompt = Prompt(marks.strip(shielded), marks.spans(shielded))
-        return prompt, self._batches.encode(prompt.text, prompt.spans, self.prompt.start_token)
+        return prompt, self._runner.encode(prompt.text, prompt.spans, self.prompt.start_token)
 
     def _input(self, request: Request) -> Input:
         room = max(self._positions - len(request.source), 1)
@@ -209,7 +209,7 @@ class ChatEngine(Engine):
         }
 
     def _to_score(self, source: str, target: str) -> tuple[Input, list[int]]:
-        tokens = [*self.target_ids(target), self._batches.end_of_turn]
+        tokens = [*self.target_ids(target), self._runner.end_of_turn]
         return {"prompt": self.encode(source).source + tokens, "scope": self._scope}, tokens
 
     def _generate(self, requests: Sequence[Request], inputs: list[Input], options: Decoding) -> Job:
@@ -221,7 +221,7 @@ class ChatEngine(Engine):
         for indices in list(alike.values()) or [[]]:  # An empty job has the options checked.
             decoding = self._decoding(asked[indices[0]] if indices else self._blank, options)
             own = self.grouped([inputs[index] for index in indices])
-            jobs.append((indices, self._batches.generate(own, decoding)))
+            jobs.append((indices, self._runner.generate(own, decoding)))
         return self.model.watch(Jobs(jobs))
 
     def _decoding(self, request: ChatRequest, options: Decoding) -> Decoding:
@@ -232,19 +232,19 @@ class ChatEngine(Engine):
         if not self._has_beams:
             return {**options, **request.prompt.decoding}
         # Beams see no text, so only a stop that is one token can end them.
-        spellings = (self._batches.encode_reply(stop, False) for stop in self.prompt.stop)
+        spellings = (self._runner.encode_reply(stop, False) for stop in self.prompt.stop)
         stops = [tokens[-1] for tokens in spellings if tokens]
-        whole = [token for token in stops if self._batches.piece(token) in self.prompt.stop]
+        whole = [token for token in stops if self._runner.piece(token) in self.prompt.stop]
         return {**options, "end_tokens": [*options["end_tokens"], *whole]}
 
     @cached_property
     def _marker_starts(self) -> list[int]:
-        spellings = (self._batches.encode_reply(text, False) for text in _MARKER_STARTS)
+        spellings = (self._runner.encode_reply(text, False) for text in _MARKER_STARTS)
         return sorted({tokens[-1] for tokens in spellings})
 
     def _evaluate(self, inputs: list[Input]) -> Job:
         everything = list(range(len(inputs)))
-        return self.model.watch(Jobs([(everything, self._batches.evaluate(inputs))]))
+        return self.model.watch(Jobs([(everything, self._runner.evaluate(inputs))]))
 
 
 def _joined(lead: str, start: str) -> str:

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 from weakref import WeakSet
 
 from dragoman._hub import ModelFiles, ModelName, locate
-from dragoman.chat.batches import Batches
 from dragoman.chat.model import ChatModel
+from dragoman.chat.prompt_runner import PromptRunner
 from dragoman.errors import InputError, ModelError, TemplateError
 from dragoman.text.languages import LanguageSet, require
 from dragoman.translation.chat import makers
@@ -45,7 +45,7 @@ class PromptedModel:
         self.chat = model if isinstance(model, ChatModel) else ChatModel(model, **options)
         self.name = self.chat.name
         self.info = self.chat.info
-        self.batches = Batches(self.chat)
+        self.runner = PromptRunner(self.chat)
         self.prompt = given or self._recognize()
         self.sources = LanguageSet("source", self.prompt.languages)
         self.targets = LanguageSet("target", self.prompt.languages)
@@ -64,7 +64,7 @@ class PromptedModel:
         return ChatEngine(self, Direction(source_tag, self._tag(self.targets, target)), options)
 
     def pieces(self, tokens: Sequence[int]) -> list[str]:
-        return list(map(self.batches.piece, tokens))
+        return list(map(self.runner.piece, tokens))
 
     def watch(self, jobs: Jobs) -> Jobs:
         """Has `close` cancel them, also where the weights are the caller's and stay loaded."""

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from dragoman.reply import Message
 
 
-class Batches:
+class PromptRunner:
     """Prepares prompts one by one, and runs them together."""
 
     def __init__(self, model: ChatModel) -> None:
