@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from dragoman import _native
 from dragoman._hub import ModelName, locate, packed_folder
+from dragoman._loaded import LoadedModel
 from dragoman._options import check_names, lists_options, pick
 from dragoman._streams import AsyncStream, Cancellation, Stream, run_async
 from dragoman.chat import trimming
@@ -44,14 +45,14 @@ from dragoman.templates.messages import normalize
 if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
-    from typing_extensions import Self, Unpack
+    from typing_extensions import Unpack
 
     from dragoman.chat.tokenizer import Tokenizer
     from dragoman.reply import Delta, Message, Reply
     from dragoman.templates import Tools
 
 
-class ChatModel:
+class ChatModel(LoadedModel):
     """Weights, tokenizer and template. Calls from any threads and sessions are batched together."""
 
     @lists_options(LoadOptions)
@@ -81,11 +82,6 @@ class ChatModel:
         load["mmap_folder"] = str(packed_folder())
         self._core = _native.Model(files.path, meanwhile=read_side_files, **load)
         self._info = self._core.info
-
-    @property
-    def info(self) -> _native.LoadedInfo:
-        """The model's architecture and sizes, and how it was loaded."""
-        return self._core.info
 
     @cached_property
     def template(self) -> ChatTemplate:
@@ -216,23 +212,6 @@ class ChatModel:
     ) -> NDArray[np.float32]:
         """Like `embed`, without blocking the event loop."""
         return await run_async(partial(self._embed, texts, pooling, normalize))
-
-    def close(self) -> None:
-        """Cancels all calls and frees the weights."""
-        self._core.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-    def __reduce__(self) -> tuple[object, ...]:
-        """A pickle holds the model's name and options, and loads the weights again."""
-        return partial(type(self), self._source, **self._load_options), ()
-
-    def __repr__(self) -> str:
-        return f"ChatModel({self.name!r})"
 
     @property
     def _tokenizer(self) -> Tokenizer:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import partial
 from itertools import islice
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -12,6 +11,7 @@ import numpy as np
 
 from dragoman import _native
 from dragoman._hub import ModelFiles, ModelName, locate
+from dragoman._loaded import LoadedModel
 from dragoman._options import pick
 from dragoman._streams import Cancellation
 from dragoman.errors import ContextOverflowError, InputError, ModelError
@@ -22,7 +22,6 @@ from dragoman.templates.values import check_text
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
-    from typing_extensions import Self
 
 # The core holds a request for each input of a job, so a large corpus goes in several.
 _INPUTS_PER_JOB = 2048
@@ -30,7 +29,7 @@ _INPUTS_PER_JOB = 2048
 _FIRST_INPUTS = 256
 
 
-class EncoderModel:
+class EncoderModel(LoadedModel):
     """Safe from any thread. Calls are batched together, which changes no result."""
 
     _task: ClassVar[_native.Task]
@@ -54,28 +53,6 @@ class EncoderModel:
         head = self._core.info["head"]
         assert head is not None
         self._head = head
-
-    @property
-    def info(self) -> _native.LoadedInfo:
-        """The model's architecture and sizes, and how it was loaded."""
-        return self._core.info
-
-    def close(self) -> None:
-        """Cancels all calls and frees the weights."""
-        self._core.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-    def __reduce__(self) -> tuple[object, ...]:
-        """A pickle holds the model's name and options, and loads the weights again."""
-        return partial(type(self), self._source, **self._load_options), ()
-
-    def __repr__(self) -> str:
-        return f"{type(self).__name__}({self.name!r})"
 
     @classmethod
     def check(cls, files: ModelFiles) -> None:
