@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -77,34 +76,41 @@ class EncoderModel(LoadedModel):
 
     def _run(self, inputs: Iterable[_native.Input], stop: Cancellation) -> NDArray[np.float32]:
         """A row for each input. The first ones run while the others are made."""
-
-        def start(own: list[_native.Input]) -> _native.Job:
-            own[0]["group"] = f"retrieval {id(stop)}"
-            job = self._core.summarize(own)
-            stop.watch(job)
-            return job
-
         inputs = iter(inputs)
         first = list(islice(inputs, _FIRST_INPUTS))
-        jobs = deque([start(first)] if first else [])
+        if not first:
+            return np.empty((0, self._head["dimensions"]), np.float32)
+        running = self._start(first, stop)
         try:
             rest = list(inputs)
         except BaseException:
-            stop.cancel()
+            running.cancel()
             raise
 
         rows = np.empty((len(first) + len(rest), self._head["dimensions"]), np.float32)
-        started = finished = 0
-        while jobs:
-            if own := rest[started : started + _INPUTS_PER_JOB]:
-                jobs.append(start(own))
-                started += len(own)
-            values = [outcome.values for outcome in jobs.popleft().wait()]
-            np.concatenate(values, out=rows[finished : finished + len(values)])
-            finished += len(values)
+        filled = 0
+        for start in range(0, len(rest), _INPUTS_PER_JOB):
+            # The next job is queued before the wait, so that the threads never run dry.
+            queued = self._start(rest[start : start + _INPUTS_PER_JOB], stop)
+            filled += _collect(running, rows[filled:])
+            running = queued
+        _collect(running, rows[filled:])
         if not np.isfinite(rows).all():
             raise ModelError("The model gave numbers that are not finite. Download it again.")
         return rows
+
+    def _start(self, inputs: list[_native.Input], stop: Cancellation) -> _native.Job:
+        inputs[0]["group"] = f"retrieval {id(stop)}"  # A call's jobs take their turns as one.
+        job = self._core.summarize(inputs)
+        stop.watch(job)
+        return job
+
+
+def _collect(job: _native.Job, rows: NDArray[np.float32]) -> int:
+    """Waits for a job, writes its vectors to the first rows, and returns their number."""
+    vectors = [outcome.values for outcome in job.wait()]
+    np.concatenate(vectors, out=rows[: len(vectors)])
+    return len(vectors)
 
 
 def until_cancelled(texts: Sequence[str], stop: Cancellation) -> Iterator[tuple[int, str]]:
