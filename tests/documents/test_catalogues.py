@@ -219,6 +219,14 @@ def test_a_price_or_a_percentage_is_no_syntax(t5_small, script, message, said):
     assert json.loads(t5_small.translate(json.dumps(message), format="json").text) == said
 
 
+def test_a_message_that_is_a_date_pattern_never_reaches_the_model():
+    patterns = ["ddd d", "h hh", "dddd", "EEE, d MMM", "d. MMMM", "hh:mm A"]
+    words = ["h m", "HDD", "MM", "Add"]
+    document = read_document(json.dumps(patterns + words), "json", "de")
+    assert [slot.source for slot in document.slots] == [[word] for word in words]
+    assert json.loads(document.output()) == patterns + words
+
+
 def test_a_wrapped_message_is_translated_whole_and_keeps_its_lines(t5_small, script):
     seen = script(lambda sentence: sentence.replace("dog", "Hund"))
     message = "This part of the site requires that\n  your dog is old.\nred\ndog\n"

@@ -106,7 +106,7 @@ def add_plural(
 
 
 def _message_content(document: Document, message: str, entry: Entry) -> object:
-    if not LETTER.search(message):
+    if not LETTER.search(message) or spans.is_date_pattern(message):
         return message
     if message in ("ltr", "rtl") and _DIRECTION_KEY.search(entry.key or ""):
         return direction_of(document.language) if document.language else message

@@ -89,6 +89,11 @@ _PATTERNS = {
 _PROTECTED = regex.compile(
     "|".join(f"(?P<is_{kind}>{pattern})" for kind, pattern in _PATTERNS.items()), regex.VERBOSE
 )
+# With a doubled field, which "mm/s" and "h m" lack.
+_DATE_PATTERN = re.compile(
+    rf"(?=.*([dDEhHMyY])\1){_DATE_FIELD}(?:(?:[-/:T ]|[.,] ?){_DATE_FIELD})*(?: [aA]| tt)?"
+)
+_DATE_PATTERN_LENGTHS = range(3, 60)
 _EMPHASIS_SIGN = re.compile(r"[*_]|~~")
 _EMPHASIS = regex.compile(
     r"""(?<![*_~])(?:
@@ -144,6 +149,11 @@ def find(text: str, language: str | None = None) -> list[TagSpan]:
             tag = Protected(Role.WORD, found, sample=sample, readable=readable, ordered=ordered)
         tag_spans.append(TagSpan(*match.span(), tag))
     return _with_emphasis(text, tag_spans) if _EMPHASIS_SIGN.search(text) else tag_spans
+
+
+def is_date_pattern(text: str) -> bool:
+    """Whether a whole text is a program's format for a date or a time, such as "ddd d"."""
+    return len(text) in _DATE_PATTERN_LENGTHS and _DATE_PATTERN.fullmatch(text) is not None
 
 
 def _matches(text: str) -> Iterator[regex.Match[str]]:
