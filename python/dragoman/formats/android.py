@@ -9,7 +9,7 @@ from dataclasses import replace
 from dragoman.errors import InputError
 from dragoman.formats import android_text, plurals, xml
 from dragoman.formats.android_text import AndroidText
-from dragoman.formats.document import Document, Format, Joined
+from dragoman.formats.document import Document, Edit, Format, Joined
 from dragoman.formats.entries import (
     Spelt,
     add_form,
@@ -19,7 +19,7 @@ from dragoman.formats.entries import (
 )
 from dragoman.formats.messages import Entry, add_message
 from dragoman.formats.review import REVIEW_NOTE, ReviewMark
-from dragoman.formats.xml import Edit, Element
+from dragoman.formats.xml import Element
 
 _PREFIXES = {
     "urn:oasis:names:tc:xliff:document:1.2": "xliff",

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import regex
 
 from dragoman.errors import InputError
-from dragoman.formats.document import Document, Format, Joined, splice
+from dragoman.formats.document import Document, Edit, Format, Joined, splice
 from dragoman.formats.entries import Spelt, newline_of, says_to_keep, space_before, whole_characters
 from dragoman.formats.messages import Entry, add_message
 from dragoman.formats.review import REVIEW_NOTE, ReviewMark
@@ -36,7 +36,7 @@ def read(source: str, document: Document) -> Joined:
 STRINGS = Format(read, marks_review=True)
 
 
-def _replacements(source: str, document: Document) -> Iterator[tuple[int, int, object]]:
+def _replacements(source: str, document: Document) -> Iterator[Edit]:
     document.check_size(source.count(";"))
     position = 0
     while (above := _NOTES.match(source, position)) and above.end() < len(source):
@@ -55,7 +55,7 @@ def _replacements(source: str, document: Document) -> Iterator[tuple[int, int, o
 
 def _translated(
     pair: regex.Match[str], line: int, notes: list[str], document: Document
-) -> Iterator[tuple[int, int, object]]:
+) -> Iterator[Edit]:
     original = pair["value"] or pair["key"]
     text = _unescape(original, line)
     context = next((note for note in reversed(notes) if note != REVIEW_NOTE), "")

@@ -14,7 +14,7 @@ from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
 
 from dragoman.errors import InputError
 from dragoman.formats import packing, xml
-from dragoman.formats.document import Document, Format, Slot
+from dragoman.formats.document import Document, Edit, Format, Slot
 from dragoman.text.reading import LARGEST_DOCUMENT, decode
 
 MAX_UNPACKED = 512 << 20
@@ -98,7 +98,7 @@ class Archive:
         with self.reading(name) as source:
             return xml.parse(source, self.document, prefixes)
 
-    def edit(self, name: str, find_edits: Callable[[str], Iterable[xml.Edit]]) -> None:
+    def edit(self, name: str, find_edits: Callable[[str], Iterable[Edit]]) -> None:
         """Applies to an XML part the edits that are found in its text."""
         with self.reading(name) as source:
             if edits := list(find_edits(source)):

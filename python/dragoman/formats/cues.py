@@ -11,7 +11,7 @@ from itertools import pairwise
 from typing import Protocol
 
 from dragoman.errors import InputError
-from dragoman.formats.document import Document
+from dragoman.formats.document import Document, Edit
 from dragoman.formats.readback import Syntax, Writer
 from dragoman.formats.wrapping import HIDDEN, Stop, stops_between, width_of, wrap
 from dragoman.text.markup import Piece, Role, Tag, text_of
@@ -89,9 +89,7 @@ def check_size(line: int, line_count: int, length: int) -> None:
         )
 
 
-def translated_cues(
-    document: Document, cues: list[Cue], markup: CueMarkup
-) -> Iterator[tuple[int, int, object]]:
+def translated_cues(document: Document, cues: list[Cue], markup: CueMarkup) -> Iterator[Edit]:
     """A slot for each passage, with the range of the source that it replaces."""
     source = document.source
     usual_line_end = markup.line_end(source)

@@ -307,8 +307,12 @@ def visible_text(pieces: Iterable[Piece]) -> str:
     return " ".join("".join(piece for piece in pieces if isinstance(piece, str)).split())
 
 
-def splice(text: str, replacements: Iterable[tuple[int, int, object]]) -> Joined:
-    """`text` with ranges replaced. They come in order, as a start, an end and what goes there."""
+Edit: TypeAlias = tuple[int, int, object]
+"""The start and end of a range of the source, and the string or slot that takes its place."""
+
+
+def splice(text: str, replacements: Iterable[Edit]) -> Joined:
+    """`text` with ranges replaced. They come in order."""
     parts = Joined()
     position = 0
     for start, end, replacement in replacements:

@@ -12,7 +12,7 @@ from urllib.parse import unquote
 from dragoman.errors import InputError
 from dragoman.formats import html, xml
 from dragoman.formats.archive import Archive, archive_format
-from dragoman.formats.document import Document
+from dragoman.formats.document import Document, Edit
 from dragoman.formats.html import marks
 from dragoman.formats.html.attributes import direction_of
 from dragoman.formats.xml_text import attribute_edits, text_edits
@@ -88,7 +88,7 @@ def _read_page(archive: Archive, name: str) -> None:
         archive.review_marks[name] = marks.with_style
 
 
-def _package_edits(document: Document, source: str) -> Iterator[xml.Edit]:
+def _package_edits(document: Document, source: str) -> Iterator[Edit]:
     package = xml.parse(source, document, _PREFIXES)
     yield from _language_edits(document, package)
     for element in package.descendants("dc:title", "dc:description"):
@@ -109,7 +109,7 @@ def _package_edits(document: Document, source: str) -> Iterator[xml.Edit]:
             yield spine.setting("page-progression-direction", direction)
 
 
-def _contents_edits(document: Document, source: str) -> Iterator[xml.Edit]:
+def _contents_edits(document: Document, source: str) -> Iterator[Edit]:
     ncx = xml.parse(source, document, _PREFIXES)
     yield from _language_edits(document, ncx)
     for label in ncx.descendants("docTitle", "navLabel", "pageTarget"):  # The last has no words.
@@ -118,7 +118,7 @@ def _contents_edits(document: Document, source: str) -> Iterator[xml.Edit]:
             yield from text_edits(document, text)
 
 
-def _language_edits(document: Document, element: xml.Element) -> Iterator[xml.Edit]:
+def _language_edits(document: Document, element: xml.Element) -> Iterator[Edit]:
     if document.language and base_code(element.get("xml:lang")):
         yield element.setting("xml:lang", document.language)
     if document.language and element.get("dir") in ("ltr", "rtl"):

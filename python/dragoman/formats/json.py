@@ -15,7 +15,7 @@ import regex
 
 from dragoman.errors import InputError
 from dragoman.formats import plurals
-from dragoman.formats.document import Document, Format, Joined, splice
+from dragoman.formats.document import Document, Edit, Format, Joined, splice
 from dragoman.formats.html.attributes import direction_of
 from dragoman.formats.identifiers import Values
 from dragoman.formats.messages import Entry, add_message, add_plural, shows_count
@@ -50,8 +50,6 @@ _KEYS_OF_OTHER_FORMATS = {
     "a browser extension's manifest": {"manifest_version"},
     "a JSON schema": {"$schema", "type", "properties"},
 }
-
-_Replacement = tuple[int, int, object]
 
 
 class _String(NamedTuple):
@@ -165,7 +163,7 @@ class _Reader:
             return add_message(self._document, text, entry)
         return self._values.add(text, entry)
 
-    def value(self, value: object, path: str, context: str) -> Iterator[_Replacement]:
+    def value(self, value: object, path: str, context: str) -> Iterator[Edit]:
         if isinstance(value, _String):
             if value.text not in _CONSTANTS:
                 message = self._add(value.text, self._entry(value, path, context))
@@ -178,7 +176,7 @@ class _Reader:
             for index, item in enumerate(value):
                 yield from self.value(item, f"{path}[{index}]", context)
 
-    def _object(self, members: _Members, path: str) -> Iterator[_Replacement]:
+    def _object(self, members: _Members, path: str) -> Iterator[Edit]:
         message = _extension_message(members) if self._is_extension else None
         message = message or _described_message(members)
         # Elsewhere, a dialog's "description" beside its "message" is for users too.
@@ -206,7 +204,7 @@ class _Reader:
 
     def _plural(
         self, key: _String, value: _String, path: str, sources: dict[str, str]
-    ) -> Iterator[_Replacement]:
+    ) -> Iterator[Edit]:
         """One of i18next's `files_one` and `files_other`. Missing forms go before the latter."""
         own = next(category for category in plurals.CATEGORIES if key.text.endswith(category))
         stem = key.text.removesuffix(own)
@@ -226,7 +224,7 @@ class _Reader:
                     yield key.start, key.start, Joined(member)
         yield self._replacing(value, add(own))
 
-    def _declaration(self, key: str, stated: _String) -> Iterator[_Replacement]:
+    def _declaration(self, key: str, stated: _String) -> Iterator[Edit]:
         """Makes the file's statement of its language or direction true of the translation."""
         if not (language := self._document.language):
             return
@@ -247,7 +245,7 @@ class _Reader:
         line = self._document.line_at(value.start)
         return Entry(line, path or None, context, numbered_arguments=self._is_extension)
 
-    def _replacing(self, value: _String, message: object) -> _Replacement:
+    def _replacing(self, value: _String, message: object) -> Edit:
         return value.start, value.end, _Literal(message, self._source[value.start : value.end])
 
     def _space_before(self, key: _String) -> str:

@@ -10,7 +10,7 @@ from functools import cache, partial
 
 from dragoman.errors import InputError
 from dragoman.formats import plurals
-from dragoman.formats.document import Document, Format, Joined, splice
+from dragoman.formats.document import Document, Edit, Format, Joined, splice
 from dragoman.formats.messages import Entry, add_message, add_plural
 from dragoman.formats.plurals import PluralForm
 from dragoman.formats.po_syntax import PoEntry, read_entries, spell
@@ -24,8 +24,6 @@ _PLURAL_FORMS = re.compile(r"\s*nplurals\s*=\s*([1-9])\s*;\s*plural\s*=([^;]+)")
 _NEWLINE = re.compile(r"\r\n?|\n")
 _PRINTF_LANGUAGES = "awk c gcc-internal go java-printf javascript lua objc perl php python ruby tcl"
 _PRINTF_FLAGS = {f"{language}-format" for language in _PRINTF_LANGUAGES.split()}
-
-_Replacement = tuple[int, int, object]
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,7 +72,7 @@ def read(source: str, document: Document) -> object:
     newline = first_newline[0] if first_newline else "\n"
     forms = cache(partial(_plural_forms, header))
 
-    def replacements() -> Iterator[_Replacement]:
+    def replacements() -> Iterator[Edit]:
         if header_entry is None:
             yield (
                 0,
@@ -148,7 +146,7 @@ def _plural_forms(header: _Header) -> list[PluralForm]:
 
 def _rewritten_header(
     entry: PoEntry, header: _Header, is_new: bool, newline: str
-) -> Iterator[_Replacement]:
+) -> Iterator[Edit]:
     # A template's header is fuzzy, and Babel does not compile a catalogue whose header is.
     for comment in entry.comments:
         if is_new and comment.text.split() == ["#,", "fuzzy"]:
@@ -160,7 +158,7 @@ def _rewritten_header(
 
 def _filled(
     entry: PoEntry, document: Document, forms: Callable[[], list[PluralForm]], newline: str
-) -> Iterator[_Replacement]:
+) -> Iterator[Edit]:
     """The translations of an entry, after the flag that marks them if they need review."""
     existing = entry.translations
     first_slot = len(document.slots)

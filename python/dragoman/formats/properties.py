@@ -10,7 +10,7 @@ import regex
 
 from dragoman.errors import InputError
 from dragoman.formats import java_choices
-from dragoman.formats.document import Document, Format, Joined, splice
+from dragoman.formats.document import Document, Edit, Format, Joined, splice
 from dragoman.formats.entries import (
     Spelt,
     newline_of,
@@ -46,7 +46,7 @@ def read(source: str, document: Document) -> Joined:
 PROPERTIES = Format(read, marks_review=True)
 
 
-def _replacements(source: str, document: Document) -> Iterator[tuple[int, int, object]]:
+def _replacements(source: str, document: Document) -> Iterator[Edit]:
     document.check_size(max(map(source.count, "\r\n")))
     # `Properties.load` reads bytes as Latin-1, so only a file that has left ASCII may go on so.
     spell = partial(_spell, only_ascii=source.isascii())

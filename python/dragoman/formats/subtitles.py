@@ -11,7 +11,7 @@ from itertools import accumulate
 
 from dragoman.errors import InputError
 from dragoman.formats.cues import Cue, Line, seconds, translated_cues
-from dragoman.formats.document import Document, Format, Joined, splice
+from dragoman.formats.document import Document, Edit, Format, Joined, splice
 from dragoman.formats.entries import newline_of
 from dragoman.formats.readback import Writer, escaping
 from dragoman.formats.wrapping import HIDDEN
@@ -50,7 +50,7 @@ SRT = Format(read_srt)
 WEBVTT = Format(read_webvtt)
 
 
-def _declared_language(document: Document) -> Iterator[tuple[int, int, object]]:
+def _declared_language(document: Document) -> Iterator[Edit]:
     start = document.source.index("WEBVTT")
     header_end = next(_END_OF_HEADER.finditer(document.source, start)).start()
     declaration = _WEBVTT_LANGUAGE.search(document.source, start, header_end)

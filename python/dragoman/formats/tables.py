@@ -13,7 +13,7 @@ from typing import NamedTuple
 import regex
 
 from dragoman.errors import InputError
-from dragoman.formats.document import Document, Format, Joined, splice
+from dragoman.formats.document import Document, Edit, Format, Joined, splice
 from dragoman.formats.readback import Syntax, Writer
 from dragoman.text.markup import Piece, text_of
 from dragoman.text.words import LETTER
@@ -88,7 +88,7 @@ class _Table:
             return _Layout(ranked[0], sorted({int(each) - 1 for each in numbers}))
         raise InputError(_missing_columns(wanted, max(rows, key=_filled)))
 
-    def translated_cells(self, layout: _Layout) -> Iterator[tuple[int, int, object]]:
+    def translated_cells(self, layout: _Layout) -> Iterator[Edit]:
         syntaxes = {
             is_quoted: _CellSyntax([partial(_write, layout.delimiter, is_quoted)])
             for is_quoted in (False, True)

@@ -7,12 +7,12 @@ from dataclasses import replace
 
 from dragoman.errors import InputError
 from dragoman.formats import xml
-from dragoman.formats.document import Document, Format, Joined
+from dragoman.formats.document import Document, Edit, Format, Joined
 from dragoman.formats.entries import Spelt, check_source_language, says_to_keep, space_before
 from dragoman.formats.messages import Entry, add_message
 from dragoman.formats.review import ReviewMark
 from dragoman.formats.xliff_inline import InlineContent
-from dragoman.formats.xml import Edit, Element
+from dragoman.formats.xml import Element
 from dragoman.text.languages import base_code
 
 _PREFIXES = {

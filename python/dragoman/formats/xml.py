@@ -12,10 +12,7 @@ from typing import NoReturn, TypeAlias
 from xml.parsers import expat
 
 from dragoman.errors import InputError
-from dragoman.formats.document import Document, Joined, splice
-
-Edit: TypeAlias = tuple[int, int, object]
-"""A range of the source, and the string or slot that takes its place."""
+from dragoman.formats.document import Document, Edit, Joined, splice
 
 Handlers: TypeAlias = Mapping[str, Callable[["Element"], None]]
 

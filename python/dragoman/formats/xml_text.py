@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from dragoman.formats import xml
-from dragoman.formats.document import Document, has_letters
+from dragoman.formats.document import Document, Edit, has_letters
 from dragoman.formats.readback import Syntax, escaping
 
 TEXT = Syntax([escaping(xml.escape)])
 ATTRIBUTE = Syntax([escaping(xml.escape_attribute)])
 
 
-def text_edits(document: Document, element: xml.Element) -> Iterator[xml.Edit]:
+def text_edits(document: Document, element: xml.Element) -> Iterator[Edit]:
     """The edit that translates an element's text, if it has words and no children."""
     if not element.elements() and has_letters([element.text]):
         yield element.replacing_content(document.slot([element.text], TEXT, element.inner))
@@ -20,7 +20,7 @@ def text_edits(document: Document, element: xml.Element) -> Iterator[xml.Edit]:
 
 def attribute_edits(
     document: Document, element: xml.Element, *names: str, syntax: Syntax = ATTRIBUTE
-) -> Iterator[xml.Edit]:
+) -> Iterator[Edit]:
     """The edits that translate those of the attributes that have words.
 
     An attribute with a prefix is taken to have that of its element.

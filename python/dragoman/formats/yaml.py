@@ -9,7 +9,7 @@ from functools import partial
 
 from dragoman.errors import InputError
 from dragoman.formats import plurals, yaml_syntax
-from dragoman.formats.document import Document, Format, Joined, splice
+from dragoman.formats.document import Document, Edit, Format, Joined, splice
 from dragoman.formats.entries import (
     Spelt,
     add_form,
@@ -43,8 +43,6 @@ _KEYS_OF_OTHER_FORMATS = {
     "a package's description": {"name", "dependencies"},
 }
 
-_Replacement = tuple[int, int, object]
-
 
 def read(source: str, document: Document) -> Joined:
     reader = _Reader(document)
@@ -64,7 +62,7 @@ class _Reader:
         self._source = document.source
         self._add: Callable[[str, Entry], object] = partial(add_message, document)
 
-    def root(self, root: Node) -> Iterator[_Replacement]:
+    def root(self, root: Node) -> Iterator[Edit]:
         locale = self._locale_key(root.by_key()) if isinstance(root, Mapping) else None
         if not (isinstance(root, Mapping) and locale):
             self._add = Values(self._document, _strings(root)).add
@@ -104,7 +102,7 @@ class _Reader:
             )
         return own[0] if own and len(languages) == 1 else None
 
-    def _value(self, value: Node, path: str, context: str) -> Iterator[_Replacement]:
+    def _value(self, value: Node, path: str, context: str) -> Iterator[Edit]:
         if len(path) > MAX_PATH:
             raise InputError(f"the keys from {path[:40]!r} on have over {MAX_PATH} characters")
         if _SETTING.fullmatch(path):
@@ -117,7 +115,7 @@ class _Reader:
         elif isinstance(value, Scalar):
             yield from self._member(value, value, path, context)
 
-    def _mapping(self, mapping: Mapping, path: str) -> Iterator[_Replacement]:
+    def _mapping(self, mapping: Mapping, path: str) -> Iterator[Edit]:
         values = mapping.by_key()
         texts = {
             key: each.text
@@ -140,7 +138,7 @@ class _Reader:
                 own_path = f"{path}.{key.text}" if path else key.text
                 yield from self._member(key, value, own_path, context)
 
-    def _member(self, first: Node, value: Node, path: str, context: str) -> Iterator[_Replacement]:
+    def _member(self, first: Node, value: Node, path: str, context: str) -> Iterator[Edit]:
         """`first` is the key, or in a sequence the value itself."""
         above = self._comment_above(first.start) if isinstance(first, Scalar) else ""
         if says_to_keep(above) or _SETTING.fullmatch(path):
@@ -155,7 +153,7 @@ class _Reader:
 
     def _form(
         self, key: Scalar, value: Scalar, sources: dict[str, str], entry: Entry
-    ) -> Iterator[_Replacement]:
+    ) -> Iterator[Edit]:
         """One form of a plural. Those that the source lacks go before `other`."""
         for category in plural_categories(self._document, sources):
             is_own = category == key.text

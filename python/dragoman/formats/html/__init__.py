@@ -9,7 +9,7 @@ from itertools import pairwise
 
 import webencodings
 
-from dragoman.formats.document import Document, Format, Joined, has_letters, has_slots, splice
+from dragoman.formats.document import Document, Edit, Format, Joined, has_letters, has_slots, splice
 from dragoman.formats.html import text
 from dragoman.formats.html.attributes import CHARSET, StartTags
 from dragoman.formats.html.elements import Kept, OpenElements, role_of
@@ -17,8 +17,6 @@ from dragoman.formats.html.marks import BlockMarks
 from dragoman.formats.html.tokens import Token, tokenize
 from dragoman.formats.readback import Syntax
 from dragoman.text.markup import COMMENT, Piece, Role, Tag, text_of
-
-Replacement = tuple[int, int, object]
 
 _HEAD = 64 << 10  # The bytes in which a page may declare its encoding.
 _VALUE_ATTRIBUTE = re.compile(r"(?:^|[:.\[]|ng-?)value\]?$")  # Also as Vue or Angular binds it.
@@ -69,7 +67,7 @@ class Reader:
 
     def _replacements(
         self, tokens: Iterable[Token], line_at: Callable[[int], int]
-    ) -> Iterator[Replacement]:
+    ) -> Iterator[Edit]:
         run: list[tuple[str, Piece]] = []  # Since the last break.
         position = 0  # Where the run starts.
         is_label = False  # Of an option with no value.
@@ -128,7 +126,7 @@ class Reader:
         position: int,
         line_at: Callable[[int], int],
         is_label: bool,
-    ) -> Iterator[Replacement]:
+    ) -> Iterator[Edit]:
         pieces = [piece for _, piece in run]
         tag_end = position - len(">")
         for first, last in _labels(pieces):

@@ -6,7 +6,7 @@ import html
 import re
 from collections.abc import Iterator
 
-from dragoman.formats.document import Document, has_letters, splice
+from dragoman.formats.document import Document, Edit, has_letters, splice
 from dragoman.formats.html import text
 from dragoman.formats.html.elements import FORMATTING
 from dragoman.formats.html.tokens import TEMPLATE_CODE, Token, names
@@ -72,7 +72,7 @@ class StartTags:
         has_slots = any(not isinstance(new, str) for _, _, new in replacements)
         return rewritten if has_slots else str(rewritten)
 
-    def _replacements(self, token: Token, line: int | None) -> Iterator[tuple[int, int, object]]:
+    def _replacements(self, token: Token, line: int | None) -> Iterator[Edit]:
         lacks_direction = token.name == "html" and "dir" not in token.attributes
         if lacks_direction and self._direction == "rtl":
             yield len("<html"), len("<html"), ' dir="rtl"'

@@ -15,6 +15,7 @@ from markdown_it.token import Token
 from dragoman.formats import html
 from dragoman.formats.document import (
     Document,
+    Edit,
     Format,
     Joined,
     Slot,
@@ -22,7 +23,6 @@ from dragoman.formats.document import (
     has_letters,
     splice,
 )
-from dragoman.formats.html import Replacement
 from dragoman.formats.html.tokens import TEMPLATE_CODE, tokenize
 from dragoman.formats.markdown import front_matter, patterns
 from dragoman.formats.markdown.anchors import Anchor, Anchors
@@ -92,14 +92,14 @@ class _Reader:
         self._syntaxes: dict[tuple[Spelling, _Frame, str], Syntax] = {}
         self._cell_end = 0
 
-    def replacements(self) -> Iterator[Replacement]:
+    def replacements(self) -> Iterator[Edit]:
         tokens = self._parser.blocks(self._source)
         try:
             yield from self._replacements_in(tokens)
         finally:
             free_gradually(tokens)
 
-    def _replacements_in(self, tokens: Sequence[Token]) -> Iterator[Replacement]:
+    def _replacements_in(self, tokens: Sequence[Token]) -> Iterator[Edit]:
         self._line_starts += accumulate(map(len, lines_of(self._source)), initial=0)
         for index, token in enumerate(tokens):
             self._document.check_cancelled()
@@ -124,7 +124,7 @@ class _Reader:
                 if self._html.elements.translates:
                     yield from self._block(tokens, index, token.map[0])
 
-    def _block(self, tokens: Sequence[Token], index: int, line: int) -> Iterator[Replacement]:
+    def _block(self, tokens: Sequence[Token], index: int, line: int) -> Iterator[Edit]:
         token = tokens[index]
         text = token.content
         opener = tokens[index - 1]
@@ -144,14 +144,14 @@ class _Reader:
         else:
             yield from self._paragraph(text, line)
 
-    def _paragraph(self, text: str, line: int) -> Iterator[Replacement]:
+    def _paragraph(self, text: str, line: int) -> Iterator[Edit]:
         if box := _TASK_BOX.match(text):
             line += box[0].count("\n")
             text = text[box.end() :]
         text, ranges, _ = self._without_attributes(text, line)
         yield from self._passage(text, ranges, line, _Frame())
 
-    def _heading(self, text: str, line: int, frame: _Frame) -> Iterator[Replacement]:
+    def _heading(self, text: str, line: int, frame: _Frame) -> Iterator[Edit]:
         text, ranges, attributes = self._without_attributes(text, line)
         self._document.heading = ""
         markup = ""
@@ -164,7 +164,7 @@ class _Reader:
                 yield end, end, Anchor(passage, markup)
         self._document.heading = text
 
-    def _cell(self, text: str, line: int) -> Iterator[Replacement]:
+    def _cell(self, text: str, line: int) -> Iterator[Edit]:
         spelt = text.replace("|", "\\|")
         line_start, line_end = self._line_starts[line : line + 2]
         start = self._source.index(spelt, max(line_start, self._cell_end), line_end)
@@ -187,7 +187,7 @@ class _Reader:
 
     def _passage(
         self, text: str, ranges: Sequence[Range], line: int, frame: _Frame
-    ) -> Iterator[Replacement]:
+    ) -> Iterator[Edit]:
         start, end = ranges[0][0], ranges[-1][1]
         line += self._first_line
         is_cell = frame in (_CELL, _FIRST_CELL)
@@ -224,26 +224,26 @@ class _Reader:
             return []
         return self._inlines.reread(expected)
 
-    def _link_definition(self, line: int) -> Iterator[Replacement]:
+    def _link_definition(self, line: int) -> Iterator[Edit]:
         start, end = self._line_starts[line : line + 2]
         text = self._source[start:end]
         if self._html.elements.translates and not _COMMENT_DEFINITION.search(text):
             yield start, end, self._inlines.with_title(text, self._first_line + line)
 
-    def _implied_title(self, title: str, line: int) -> Replacement:
+    def _implied_title(self, title: str, line: int) -> Edit:
         """Writes out the title that MkDocs would make of a box's English type."""
         start, end = self._line_starts[line : line + 2]
         end = start + len(self._source[start:end].rstrip())
         slot = self._document.slot([title], _ADDED_TITLE, "", line=self._first_line + line)
         return end, end, slot
 
-    def _arguments(self, text: str, line: int) -> Replacement:
+    def _arguments(self, text: str, line: int) -> Edit:
         ranges = self._locate(text, line)
         start, end = ranges[0][0], ranges[-1][1]
         raw = self._source[start:end]
         return start, end, self._inlines.with_arguments(raw, self._first_line + line)
 
-    def _html_block(self, token: Token, first: int) -> Iterator[Replacement]:
+    def _html_block(self, token: Token, first: int) -> Iterator[Edit]:
         ranges = self._locate(token.content.rstrip(), first)
         start, end = ranges[0][0], ranges[-1][1]
         text = self._source[start:end]

@@ -8,8 +8,7 @@ from collections.abc import Iterator, Sequence
 
 import regex
 
-from dragoman.formats.document import Document, has_letters
-from dragoman.formats.html import Replacement
+from dragoman.formats.document import Document, Edit, has_letters
 from dragoman.formats.html.attributes import direction_of
 from dragoman.formats.readback import Syntax
 from dragoman.text.markup import Piece, text_of
@@ -46,7 +45,7 @@ def length(source: str) -> int:
     return match.end() if match else 0
 
 
-def replacements(matter: str, document: Document) -> Iterator[Replacement]:
+def replacements(matter: str, document: Document) -> Iterator[Edit]:
     is_yaml = matter.lstrip().startswith("---")
     lines = _LONE_RETURN.sub("\n", matter)
     for key, value, start, end in _yaml_strings(lines) if is_yaml else _quoted_strings(lines):

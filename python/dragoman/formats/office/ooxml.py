@@ -9,7 +9,7 @@ from functools import lru_cache
 from dragoman.errors import InputError
 from dragoman.formats import xml
 from dragoman.formats.archive import Archive
-from dragoman.formats.document import Document
+from dragoman.formats.document import Document, Edit
 from dragoman.formats.html.tokens import names
 from dragoman.formats.office.reader import PartReader
 from dragoman.formats.office.runs import Feature
@@ -89,7 +89,7 @@ def feature_of(element: Element) -> Feature:
     return element.name.rpartition(":")[2], str(value)
 
 
-def adding(parent: Element, markup: str, followers: frozenset[str]) -> xml.Edit:
+def adding(parent: Element, markup: str, followers: frozenset[str]) -> Edit:
     """The edit that adds a property before its followers, and before those of extensions.
 
     `followers` are names without prefixes.
@@ -111,7 +111,7 @@ def with_highlight(properties: str, highlight: str, followers: frozenset[str]) -
     own = parent.elements(f"{parent.prefix}highlight")
     if any(each.get(f"{parent.prefix}val") != "none" for each in own):
         return properties
-    edits: list[xml.Edit] = [(each.start, each.end, "") for each in own]
+    edits: list[Edit] = [(each.start, each.end, "") for each in own]
     return str(parent.edited([*edits, adding(parent, highlight, followers)]))
 
 

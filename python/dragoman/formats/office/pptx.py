@@ -5,9 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 
-from dragoman.formats import xml
 from dragoman.formats.archive import Archive, archive_format
-from dragoman.formats.document import Document
+from dragoman.formats.document import Document, Edit
 from dragoman.formats.office.drawing import DRAWING_PARTS, DrawingReader
 from dragoman.formats.office.ooxml import STRUCTURE, Package
 from dragoman.formats.xml import Element
@@ -32,7 +31,7 @@ class _MasterReader(DrawingReader):
         self.can_highlight = True
         self.handlers["p:sp"] = self._shape
 
-    def read(self, source: str, prefixes: Mapping[str, str]) -> list[xml.Edit]:
+    def read(self, source: str, prefixes: Mapping[str, str]) -> list[Edit]:
         return super().read(source, prefixes) if self.is_turned or _may_show_text(source) else []
 
     def _shape(self, shape: Element) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Literal
 
 from dragoman.formats import xml
-from dragoman.formats.document import Document, Slot, has_letters, splice
+from dragoman.formats.document import Document, Edit, Slot, has_letters, splice
 from dragoman.formats.html.attributes import direction_of
 from dragoman.formats.html.tokens import names
 from dragoman.formats.office import code, highlights
@@ -35,7 +35,7 @@ class PartReader:
 
     def __init__(self, document: Document) -> None:
         self.document = document
-        self.edits: list[xml.Edit] = []
+        self.edits: list[Edit] = []
         self.handlers: dict[str, Callable[[Element], None]] = {}
         self.script = _kind_of_script(document.language)
         self.is_rtl = direction_of(document.language) == "rtl"
@@ -49,7 +49,7 @@ class PartReader:
         self._part = document.part
         self._paragraphs = 0
 
-    def read(self, source: str, prefixes: Mapping[str, str]) -> list[xml.Edit]:
+    def read(self, source: str, prefixes: Mapping[str, str]) -> list[Edit]:
         xml.visit(source, self.document, prefixes, self.handlers)
         return self.edits
 

@@ -8,7 +8,7 @@ from functools import partial
 import regex
 
 from dragoman.formats import xml
-from dragoman.formats.document import Document
+from dragoman.formats.document import Document, Edit
 from dragoman.formats.html.tokens import names
 from dragoman.formats.office import highlights
 from dragoman.formats.office.drawing import DrawingReader
@@ -96,7 +96,7 @@ class StyleReader(DrawingReader):
         if not self.is_rtl:
             return partial(_run, w, properties)
         plain = xml.parse(properties or f"<{w}rPr/>", self.document)
-        edits: list[xml.Edit] = [(each.start, each.end, "") for each in plain.elements(f"{w}rtl")]
+        edits: list[Edit] = [(each.start, each.end, "") for each in plain.elements(f"{w}rtl")]
         ltr = str(plain.edited(edits))
         rtl = str(plain.edited([*edits, adding(plain, f"<{w}rtl/>", _AFTER_RTL)]))
 
