@@ -15,9 +15,9 @@ from dragoman.text.markup import Role
 
 DIRECTIVE = regex.compile(r"(?<!\d)%(?:\d{1,2}\$)?[-#+0,(]{0,3}\d{0,3}(?:\.\d{1,3})?[sdf]")
 
-# A tag of HTML that is written as text, for `Html.fromHtml`. Its quotes stay as they are spelt.
 _OUTER_SPACE = regex.compile(r"\A | \Z")
 _REFERENCE_SIGN = regex.compile(r"\A[@?]")
+# A tag of HTML that is written as text, for `Html.fromHtml`. Its quotes stay as they are spelt.
 _HTML_TAG = r"""<[A-Za-z]\w*+(?:\s++[\w-]++=(?:\\?"[^"<>]*+"|\\'[^'"<>]*+(?<=\\)'))++\s*/?>"""
 _TOKEN = regex.compile(
     rf"""(?P<tag>{_HTML_TAG}) | \\u(?P<code>[0-9A-Fa-f]{{4}}) | \\(?P<sign>.?)

@@ -16,7 +16,7 @@ from dragoman.errors import InputError
 from dragoman.formats import inline
 from dragoman.formats.document import Document, Joined
 from dragoman.formats.entries import Spelt
-from dragoman.formats.messages import IN_PARTS, MAX_ICU_LENGTH, Entry, add_message
+from dragoman.formats.messages import IN_PARTS, MAX_ICU_LENGTH, Entry, add_message, check_length
 from dragoman.text.markup import Role
 from dragoman.text.places import Place
 from dragoman.text.spans import USUAL_COUNT
@@ -55,10 +55,7 @@ def has_choice(message: str) -> bool:
 
 def add_choices(document: Document, message: str, entry: Entry) -> object:
     """As `add_message`, for a message with a choice."""
-    if len(message) > MAX_ICU_LENGTH:
-        raise InputError(
-            f"the message at line {entry.line} has over {MAX_ICU_LENGTH:,} characters; divide it"
-        )
+    check_length(message, MAX_ICU_LENGTH, entry)
     try:
         nodes = list(_parse(message, depth=0))
     except ValueError as error:

@@ -8,7 +8,6 @@ from __future__ import annotations
 import json
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import regex
@@ -16,6 +15,7 @@ import regex
 from dragoman.errors import InputError
 from dragoman.formats import plurals
 from dragoman.formats.document import Document, Edit, Format, Joined, splice
+from dragoman.formats.entries import Spelt
 from dragoman.formats.html.attributes import direction_of
 from dragoman.formats.identifiers import Values
 from dragoman.formats.messages import Entry, add_message, add_plural, shows_count
@@ -65,20 +65,6 @@ class _Members(list[tuple[_String, object]]):
         return {key.text: value for key, value in self}
 
 
-@dataclass(frozen=True, slots=True)
-class _Literal:
-    """A message as a JSON string. One that is unchanged keeps its spelling."""
-
-    message: object
-    original: str = '""'
-
-    def __str__(self) -> str:
-        text = str(self.message)
-        if text == json.loads(self.original):
-            return self.original
-        return json.dumps(text, ensure_ascii=False)
-
-
 def read(source: str, document: Document) -> Joined:
     document.check_size(sum(map(source.count, ",[{")))
     has_slashes = "//" in source or "/*" in source
@@ -99,6 +85,10 @@ def read(source: str, document: Document) -> Joined:
 
 
 JSON = Format(read)
+
+
+def _quoted(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False)
 
 
 def _without_comment(match: regex.Match[str]) -> str:
@@ -219,8 +209,8 @@ class _Reader:
             colon = self._source[key.end : value.start]
             for category in forms:
                 if category not in sources:
-                    name = json.dumps(stem + category, ensure_ascii=False)
-                    member = [name, colon, _Literal(add(category)), ",", self._space_before(key)]
+                    text = Spelt(add(category), _quoted)
+                    member = [_quoted(stem + category), colon, text, ",", self._space_before(key)]
                     yield key.start, key.start, Joined(member)
         yield self._replacing(value, add(own))
 
@@ -246,7 +236,8 @@ class _Reader:
         return Entry(line, path or None, context, numbered_arguments=self._is_extension)
 
     def _replacing(self, value: _String, message: object) -> Edit:
-        return value.start, value.end, _Literal(message, self._source[value.start : value.end])
+        original = self._source[value.start : value.end]
+        return value.start, value.end, Spelt(message, _quoted, value.text, original)
 
     def _space_before(self, key: _String) -> str:
         before = self._source[max(key.start - 200, 0) : key.start]

@@ -111,7 +111,7 @@ def _message_content(document: Document, message: str, entry: Entry) -> object:
     if message in ("ltr", "rtl") and _DIRECTION_KEY.search(entry.key or ""):
         return direction_of(document.language) if document.language else message
     has_choice = icu_syntax.has_choice(message)
-    _check_length(message, MAX_ICU_LENGTH if has_choice else MAX_LENGTH, entry)
+    check_length(message, MAX_ICU_LENGTH if has_choice else MAX_LENGTH, entry)
     if not has_choice:
         return _add_text(document, [message], entry)
     if (nodes := icu_syntax.parse(message)) is None:
@@ -134,7 +134,7 @@ def _plural_content(
 ) -> object:
     if any(map(icu_syntax.has_choice, sources.values())):
         return _message_content(document, sources.get(category, sources["other"]), entry)
-    _check_length(max(sources.values(), key=len), MAX_LENGTH, entry)
+    check_length(max(sources.values(), key=len), MAX_LENGTH, entry)
     parts = _around_counts(tuple(sources.items()))
     chosen, sample = plurals.source_for(category, form, parts, lambda part: isinstance(part, Tag))
     pieces = [replace(part, sample=sample) if isinstance(part, Tag) else part for part in chosen]
@@ -145,7 +145,7 @@ def shows_count(message: str) -> bool:
     return len(message) <= MAX_LENGTH and _count(message) is not None
 
 
-def _check_length(message: str, limit: int, entry: Entry) -> None:
+def check_length(message: str, limit: int, entry: Entry) -> None:
     if len(message) > limit:
         raise InputError(
             f"the message at line {entry.line} has over {limit:,} characters; divide it"

@@ -11,6 +11,7 @@ from functools import cache, partial
 from dragoman.errors import InputError
 from dragoman.formats import plurals
 from dragoman.formats.document import Document, Edit, Format, Joined, splice
+from dragoman.formats.entries import newline_of
 from dragoman.formats.messages import Entry, add_message, add_plural
 from dragoman.formats.plurals import PluralForm
 from dragoman.formats.po_syntax import PoEntry, read_entries, spell
@@ -21,7 +22,6 @@ _HEAD = 1 << 16  # The header stands within so many bytes.
 _HEADER = re.compile(r'^[ \t]*msgid[ \t]*""\s*msgstr((?:\s*".*")+)', re.MULTILINE)
 _CHARSET = re.compile(r"charset\s*=\s*([\w.:-]+)", re.IGNORECASE)
 _PLURAL_FORMS = re.compile(r"\s*nplurals\s*=\s*([1-9])\s*;\s*plural\s*=([^;]+)")
-_NEWLINE = re.compile(r"\r\n?|\n")
 _PRINTF_LANGUAGES = "awk c gcc-internal go java-printf javascript lua objc perl php python ruby tcl"
 _PRINTF_FLAGS = {f"{language}-format" for language in _PRINTF_LANGUAGES.split()}
 
@@ -68,8 +68,7 @@ def read(source: str, document: Document) -> object:
     header = _Header(header_entry.fields["msgstr"].text if header_entry else "")
     messages = [entry for entry in entries if entry is not header_entry]
     is_new = _declare(header, messages, document.language)
-    first_newline = _NEWLINE.search(source)
-    newline = first_newline[0] if first_newline else "\n"
+    newline = newline_of(source)
     forms = cache(partial(_plural_forms, header))
 
     def replacements() -> Iterator[Edit]:

@@ -173,9 +173,7 @@ class Element:
 
     def edited(self, edits: Iterable[Edit]) -> Joined:
         """The element with edits that lie inside it."""
-        start = self.start
-        shifted = ((first - start, last - start, new) for first, last, new in _in_order(edits))
-        return splice(self.raw, shifted)
+        return edited_range(self.source, self.start, self.end, edits)
 
 
 def parse(source: str, document: Document, prefixes: Mapping[str, str] | None = None) -> Element:
@@ -196,11 +194,6 @@ def visit(source: str, document: Document, prefixes: Mapping[str, str], handlers
     _Visitor(source, document, prefixes, handlers).run()
 
 
-def parse_content(written: str) -> list[Element | str]:
-    """What stands between two tags, for reading a passage back. Names are as they are spelt."""
-    return parse(f"<_>{written}</_>", Document()).children
-
-
 def is_well_formed(text: str) -> bool:
     """Also as to its namespaces. For text that is known to declare no entities."""
     try:
@@ -216,6 +209,12 @@ def edited(source: str, edits: Iterable[Edit]) -> Joined:
     if declared and declared[1].lower() != "utf-8":
         edits = [(*declared.span(1), "UTF-8"), *edits]
     return splice(source, _in_order(edits))
+
+
+def edited_range(source: str, start: int, end: int, edits: Iterable[Edit]) -> Joined:
+    """A range of a file, with edits that lie inside it."""
+    shifted = ((first - start, last - start, new) for first, last, new in _in_order(edits))
+    return splice(source[start:end], shifted)
 
 
 def escape(text: str) -> str:

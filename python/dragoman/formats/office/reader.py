@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Literal
 
 from dragoman.formats import xml
-from dragoman.formats.document import Document, Edit, Slot, has_letters, splice
+from dragoman.formats.document import Document, Edit, Slot, has_letters
 from dragoman.formats.html.attributes import direction_of
 from dragoman.formats.html.tokens import names
 from dragoman.formats.office import code, highlights
@@ -86,9 +86,7 @@ class PartReader:
         """A range of the source with the latest edits, which lie inside it."""
         if first_edit == len(self.edits):
             return source[start:end]
-        edits = sorted(self.edits[first_edit:], key=lambda edit: edit[:2])
-        shifted = ((first - start, last - start, new) for first, last, new in edits)
-        return splice(source[start:end], shifted)
+        return xml.edited_range(source, start, end, self.edits[first_edit:])
 
     def passage(
         self,
