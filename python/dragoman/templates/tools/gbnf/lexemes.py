@@ -7,7 +7,9 @@ finite automaton that ignores which caller a rule returns to, so it errs on the 
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import dataclass, field
+from graphlib import CycleError, TopologicalSorter
 
 from dragoman.templates.tools.gbnf.syntax import (
     Chars,
@@ -24,10 +26,13 @@ _MAX_STEPS = 300_000
 
 def regular_rules(rules: dict[str, Node]) -> set[str]:
     """The rules that reach no recursion."""
-    uses = {name: set(references(rule)) for name, rule in rules.items()}
+    graph = TopologicalSorter({name: set(references(rule)) for name, rule in rules.items()})
+    with suppress(CycleError):  # It still gives the rules that no cycle blocks.
+        graph.prepare()
     regular: set[str] = set()
-    while found := {name for name in uses.keys() - regular if uses[name] <= regular}:
-        regular |= found
+    while ready := graph.get_ready():
+        regular.update(ready)
+        graph.done(*ready)
     return regular
 
 
