@@ -70,6 +70,23 @@ def test_an_unused_tensor_in_a_layer_is_refused(name, tmp_path):
         ChatModel(model.write(tmp_path, model.weights() | extra))
 
 
+@pytest.mark.parametrize(
+    "name", ["lm_head.weight_scale", "model.embed_tokens.bias", "model.norm.weight_offset"]
+)
+def test_an_unused_tensor_beside_a_weight_outside_the_layers_is_refused(name, tmp_path):
+    model = Tiny("llama")
+    with pytest.raises(ModelError, match=name):
+        ChatModel(model.write(tmp_path, model.weights() | {name: seeded(name, (32,))}))
+
+
+def test_modules_for_other_tasks_are_no_unused_tensors(tmp_path):
+    model = Tiny("llama")
+    names = ["model.visual.norm.weight", "mtp.norm.weight", "v_head.bias", "lm_head.input_scale"]
+    others = {name: seeded(name, (32,)) for name in names}
+    with_others = model.write(tmp_path / "with", model.weights() | others)
+    assert np.array_equal(logits(with_others), logits(model.write(tmp_path / "without")))
+
+
 def test_the_rotary_table_that_old_checkpoints_store_is_no_unused_tensor(tmp_path):
     model = Tiny("llama")
     table = {"model.layers.0.self_attn.rotary_emb.inv_freq": 1e4 ** -(np.arange(4) / 4)}

@@ -17,21 +17,11 @@ use super::mlp::Mlp;
 use super::parts::{Part, Place};
 use super::positions::Positions;
 use super::recurrent::{ShortConvolution, Ssru};
+use super::unused::check_all_used;
 use super::*;
-use crate::checkpoint::{Checkpoint, Tensor};
+use crate::checkpoint::Tensor;
 use crate::error::{Result, ensure};
 use crate::spec::{self, Keys, NormPlacement, Role, Spec, StackSpec, Sublayer};
-
-/// The ends of the names of tensors that files keep in a layer, and that change no result: tables
-/// that are computed, and scales for activations and caches of fewer bits than ours.
-const INERT_TENSORS: &[&str] = &[
-    "rotary_emb.inv_freq",
-    "EncDecAttention.relative_attention_bias.weight",
-    "activation_scale",
-    ".input_scale",
-    ".k_scale",
-    ".v_scale",
-];
 
 pub(crate) fn load(
     reader: &WeightReader,
@@ -122,26 +112,6 @@ fn query_width(layer: &spec::LayerSpec) -> usize {
         Some(spec::Mixer::Latent(latent)) => latent.absorbed().query_width(),
         _ => 0,
     }
-}
-
-/// A model that ran without some of its layers' tensors would give wrong results silently.
-fn check_all_used(checkpoint: &Checkpoint, spec: &Spec) -> Result<()> {
-    for (name, tensor) in checkpoint.tensors.iter().filter(|(_, tensor)| !tensor.is_used()) {
-        let is_inert = INERT_TENSORS.iter().any(|end| name.ends_with(end));
-        for stack in spec.stacks().filter(|_| !is_inert) {
-            let Some(layer) = stack.naming.layer_of(name) else { continue };
-            let layers = stack.layers.len();
-            let name = &tensor.name;
-            ensure!(layer >= layers, Model, "the tensor `{name}` has no part in this architecture");
-            let is_spare = layer - layers < stack.naming.spare_layers;
-            ensure!(
-                is_spare,
-                Model,
-                "the tensor `{name}` is beyond the {layers} layers that the settings give"
-            );
-        }
-    }
-    Ok(())
 }
 
 impl Stack {

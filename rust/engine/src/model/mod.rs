@@ -22,6 +22,7 @@ mod parts;
 mod positions;
 mod recurrent;
 mod shortlist;
+mod unused;
 mod vocabulary_tensors;
 mod weights;
 

@@ -165,6 +165,12 @@ impl Naming {
         })
     }
 
+    /// Whether a tensor's name puts it in one of the modules that have a role outside the layers.
+    pub fn is_in_outer_module(&self, name: &str) -> bool {
+        let module = name.split('.').next().unwrap_or(name);
+        self.patterns.iter().any(|(_, pattern)| pattern == module)
+    }
+
     /// The layer that a tensor's name puts it in, if any.
     pub fn layer_of(&self, name: &str) -> Option<usize> {
         self.patterns.iter().find_map(|(_, pattern)| {
