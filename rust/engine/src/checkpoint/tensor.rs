@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use dragoman_kernels::{BlockType, InstructionSet};
 
 use super::open_file::OpenFile;
-use crate::error::{Result, bail, ensure};
+use crate::error::{Error, Result, bail, ensure};
 
 /// Fills a buffer with the row of that index.
 type DecodeRow = dyn Fn(usize, &mut [u8]) -> Result<()> + Send + Sync;
@@ -141,6 +141,14 @@ impl Tensor {
     /// All dimensions but the last.
     pub fn rows(&self) -> usize {
         self.elements() / self.columns()
+    }
+
+    /// The error for a tensor that does not have the `needed` shape.
+    pub fn wrong_shape(&self, needed: &[usize]) -> Error {
+        let Self { name, shape, .. } = self;
+        Error::Model(format!(
+            "the tensor `{name}` has the shape {shape:?}, but the settings need {needed:?}"
+        ))
     }
 
     /// Whether it has been opened or skipped.

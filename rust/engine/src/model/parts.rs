@@ -4,7 +4,7 @@
 use dragoman_kernels::{HeadOrder, InstructionSet};
 
 use crate::checkpoint::{Checkpoint, Rows, Tensor};
-use crate::error::{Error, Result, ensure};
+use crate::error::{Error, Result};
 use crate::spec::{Naming, Role};
 
 /// One layer of a stack, or one expert or head of that layer.
@@ -64,14 +64,7 @@ impl<'a> Place<'a> {
     pub fn check_shape(self, tensor: &Tensor, shape: [usize; 2]) -> Result<()> {
         let fits =
             self.shape(tensor) == shape && tensor.rows().is_multiple_of(self.stacked(tensor));
-        ensure!(
-            fits,
-            Model,
-            "the tensor `{}` has the shape {:?}, but the settings need {shape:?}",
-            tensor.name,
-            tensor.shape
-        );
-        Ok(())
+        if fits { Ok(()) } else { Err(tensor.wrong_shape(&shape)) }
     }
 }
 

@@ -164,14 +164,9 @@ impl<'a> WeightReader<'a> {
 
     /// An embedding or an output layer.
     pub(super) fn table(&self, tensor: &Tensor, shape: [usize; 2]) -> Result<Matrix> {
-        let fits = [tensor.rows(), tensor.columns()] == shape;
-        ensure!(
-            fits,
-            Model,
-            "the tensor `{}` has the shape {:?}, but the settings need {shape:?}",
-            tensor.name,
-            tensor.shape
-        );
+        if [tensor.rows(), tensor.columns()] != shape {
+            return Err(tensor.wrong_shape(&shape));
+        }
         let scale = self.scales(tensor, 1)?.map_or(1.0, |scales| scales[0]);
         Ok(self.matrix(&tensor.open()?, TensorUse::Vocabulary)?.scaled(scale))
     }
@@ -237,14 +232,9 @@ impl<'a> WeightReader<'a> {
 
     /// A tensor of `length` floats as one row per element.
     pub(super) fn column(&self, tensor: &Tensor, length: usize) -> Result<Rows> {
-        let fits = tensor.elements() == length;
-        ensure!(
-            fits,
-            Model,
-            "the tensor `{}` has the shape {:?}, but the settings need [{length}]",
-            tensor.name,
-            tensor.shape
-        );
+        if tensor.elements() != length {
+            return Err(tensor.wrong_shape(&[length]));
+        }
         ensure!(tensor.kind().is_float(), Model, "the vector `{}` is quantized", tensor.name);
         Ok(tensor.open()?.into_column())
     }
