@@ -138,10 +138,10 @@ pub(crate) struct PrefixCache {
 
 impl PrefixCache {
     /// Keeps a sequence, in the place of those that it continues.
-    pub fn insert(&mut self, prompt: &CachePolicy, sequence: Sequence) {
+    pub fn insert(&mut self, policy: &CachePolicy, sequence: Sequence) {
         let tokens = &sequence.tokens[..sequence.state.tokens];
         let mut entry = Entry {
-            scope: prompt.scope.clone(),
+            scope: policy.scope.clone(),
             tokens: tokens.into(),
             ends: sequence
                 .ends
@@ -151,7 +151,7 @@ impl PrefixCache {
                 .collect(),
             state: sequence.state.clone(),
             checkpoints: sequence.checkpoints.clone(),
-            is_turn: prompt.turn.is_some(),
+            is_turn: policy.turn.is_some(),
             later_turns: 0,
             stored: Instant::now(),
         };
@@ -175,14 +175,14 @@ impl PrefixCache {
     }
 
     /// Hears of a prompt that starts with its first `known` tokens cached.
-    pub fn make_way(&mut self, prompt: &CachePolicy, tokens: &[u32], known: usize) {
+    pub fn make_way(&mut self, policy: &CachePolicy, tokens: &[u32], known: usize) {
         let shareable = |entry: &Entry| {
-            (entry.scope == prompt.scope)
-                .then(|| prompt.shareable(tokens, &entry.tokens, &entry.ends))
+            (entry.scope == policy.scope)
+                .then(|| policy.shareable(tokens, &entry.tokens, &entry.ends))
         };
         let is_missed =
             |entry| shareable(entry).is_some_and(|shared| shared >= known + PAGE_TOKENS);
-        self.keeps_completions |= !prompt.is_retry && self.displaced.iter().any(is_missed);
+        self.keeps_completions |= !policy.is_retry && self.displaced.iter().any(is_missed);
         let gives_way = |entry: &Entry| {
             let is_unwanted = |shared| shared + PAGE_TOKENS < entry.tokens.len();
             !entry.is_turn && shareable(entry).is_none_or(is_unwanted)

@@ -75,7 +75,7 @@ impl Batch {
     pub fn retire(&mut self) {
         for request in self.running.extract_if(.., |request| request.is_over()) {
             if let Some(sequence) = request.sequence().filter(|_| request.failure.is_none()) {
-                self.cache.prefixes.lock().insert(&request.prompt, sequence);
+                self.cache.prefixes.lock().insert(&request.cache_policy, sequence);
             }
             request.settle(&self.model.transformer);
             self.cache_is_full = false;
@@ -122,16 +122,17 @@ impl Batch {
         }
         let tokens = &request.hypotheses[0].tokens;
         // The last token is always run, for its logits.
-        let known = self.find(&request.prompt, tokens, tokens.len() - 1);
-        self.cache.prefixes.lock().make_way(&request.prompt, tokens, known.shared_tokens);
+        let known = self.find(&request.cache_policy, tokens, tokens.len() - 1);
+        self.cache.prefixes.lock().make_way(&request.cache_policy, tokens, known.shared_tokens);
         known
     }
 
-    pub fn find(&self, prompt: &CachePolicy, tokens: &[u32], limit: usize) -> CachedPrefix {
-        let in_scope = self.running.iter().filter(|request| request.prompt.scope == prompt.scope);
+    pub fn find(&self, policy: &CachePolicy, tokens: &[u32], limit: usize) -> CachedPrefix {
+        let in_scope =
+            self.running.iter().filter(|request| request.cache_policy.scope == policy.scope);
         let running = in_scope.filter_map(Request::sequence);
         let kept = self.cache.prefixes.lock();
-        prompt.best_known(tokens, limit, running.chain(kept.in_scope(&prompt.scope)))
+        policy.best_known(tokens, limit, running.chain(kept.in_scope(&policy.scope)))
     }
 
     /// Sets each request's share of the step.

@@ -15,13 +15,13 @@ pub(super) struct PlannedCheckpoints {
 
 impl PlannedCheckpoints {
     pub fn new(
-        prompt: &CachePolicy,
+        policy: &CachePolicy,
         tokens: &[u32],
         end_tokens: &[u32],
         known: &CachedPrefix,
     ) -> Self {
         // The last token is always run again, so a checkpoint after it would serve nobody.
-        let boundaries = prompt.boundaries.iter().copied().filter(|&end| end < tokens.len());
+        let boundaries = policy.boundaries.iter().copied().filter(|&end| end < tokens.len());
         let message_ends = boundaries.clone().filter(|&end| end_tokens.contains(&tokens[end - 1]));
         // Some templates end only the model's own messages with an end token.
         let is_recent = |end: &usize| tokens.len() - end < MIN_SHARED_TOKENS;
@@ -35,7 +35,7 @@ impl PlannedCheckpoints {
         Self {
             shared: shared.filter(is_worth_sharing).unwrap_or(0),
             latest: latest.unwrap_or(CachePolicy::last_block(tokens.len())),
-            is_question: prompt.turn == Some(Turn::User),
+            is_question: policy.turn == Some(Turn::User),
         }
     }
 

@@ -84,7 +84,7 @@ pub(super) enum Scoring {
 pub(super) struct Request {
     pub ticket: Ticket,
     pub group: GroupId,
-    pub prompt: CachePolicy,
+    pub cache_policy: CachePolicy,
     pub task: Task,
     pub source: Vec<u32>,
     /// The keys and values of the source.
@@ -114,7 +114,7 @@ impl Request {
         let mut request = Self {
             ticket,
             group,
-            prompt: CachePolicy {
+            cache_policy: CachePolicy {
                 scope: input.scope,
                 turn: input.turn,
                 boundaries,
@@ -181,7 +181,7 @@ impl Request {
         self.group == other.group
             && self.sequence().is_some()
             && own.state.tokens + 1 < self.prompt_tokens
-            && self.prompt.scope == other.prompt.scope
+            && self.cache_policy.scope == other.cache_policy.scope
             && (own.tokens == *theirs || shares_next_page)
     }
 
@@ -194,7 +194,7 @@ impl Request {
         if forgets && let (Task::Single(decoding, _), true) = (&self.task, self.source.is_empty()) {
             let tokens = &self.hypotheses[0].tokens[..self.prompt_tokens];
             self.planned_checkpoints =
-                PlannedCheckpoints::new(&self.prompt, tokens, &decoding.end_tokens, &known);
+                PlannedCheckpoints::new(&self.cache_policy, tokens, &decoding.end_tokens, &known);
         }
         self.checkpoints = known.checkpoints;
         self.hypotheses[0].state = known.state;

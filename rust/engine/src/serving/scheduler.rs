@@ -136,13 +136,13 @@ impl Scheduler {
         );
         if !tokens.is_empty() && self.batch.cache.make_room(bytes.len()) == Room::Enough {
             let state = &self.batch.cache.own.restore(tokens.len(), bytes)?;
-            let prompt = CachePolicy {
+            let policy = CachePolicy {
                 scope,
                 turn: Some(crate::cache::Turn::Other),
                 ..CachePolicy::default()
             };
             let sequence = Sequence { tokens, ends: &[], state, checkpoints: &Default::default() };
-            self.batch.cache.prefixes.lock().insert(&prompt, sequence);
+            self.batch.cache.prefixes.lock().insert(&policy, sequence);
         }
         Ok(())
     }

@@ -25,7 +25,7 @@ use crate::search::MOST_GUESSES;
 use acceptance::Acceptance;
 use draft::Guesser;
 use ledger::Ledger;
-use passes::{Lane, Pass};
+use passes::{Pass, Rollout};
 use step_costs::{MOST_ROWS, StepCosts, Timing};
 
 /// Once in so many rounds a step runs with no guess, and once with one more than seems to pay.
@@ -112,15 +112,15 @@ impl Drafting {
             }
         }
         if let Some(drafter) = &model.drafter {
-            let mut lanes = self.lanes(drafter, &mut guessers, limit, sure_rows);
+            let mut rollouts = self.rollouts(drafter, &mut guessers, limit, sure_rows);
             let vocabulary = model.transformer.output.outputs();
-            while lanes.iter().any(|lane| lane.is_active) {
+            while rollouts.iter().any(|rollout| rollout.is_active) {
                 let pass =
-                    passes::run_pass(team, workspace, (drafter, cache), vocabulary, &mut lanes);
+                    passes::run_pass(team, workspace, (drafter, cache), vocabulary, &mut rollouts);
                 self.passes.extend(Some(pass).filter(|pass| pass.rows > 0));
-                self.stop_unpromising(&mut lanes, sure_rows);
+                self.stop_unpromising(&mut rollouts, sure_rows);
             }
-            lanes.into_iter().for_each(|lane| lane.finish(drafter));
+            rollouts.into_iter().for_each(|rollout| rollout.finish(drafter));
         }
         let counts = self.counts_that_pay(&guessers, sure_rows);
         guessers.iter_mut().zip(counts).for_each(|(guesser, count)| guesser.verify(count));
@@ -160,16 +160,16 @@ impl Drafting {
     }
 
     /// The requests for which the drafter is the better guesser, and can afford to catch up.
-    fn lanes<'a, 'r>(
+    fn rollouts<'a, 'r>(
         &mut self,
         drafter: &Drafter,
         guessers: &'a mut [Guesser<'r>],
         limit: usize,
         sure_rows: usize,
-    ) -> Vec<Lane<'a, 'r>> {
+    ) -> Vec<Rollout<'a, 'r>> {
         let requests = guessers.len();
         let may_pay = self.drafter_may_pay(requests, sure_rows) || self.is_drafter_trial(sure_rows);
-        let mut lanes = Vec::new();
+        let mut rollouts = Vec::new();
         for guesser in guessers {
             let limit = Self::limit(guesser, limit);
             // The first token of a reply does not wait for the drafter to read the prompt.
@@ -191,35 +191,36 @@ impl Drafting {
                 rows = bought;
             }
             guesser.draft.has_read_prompt = true;
-            lanes.push(Lane::new(drafter, guesser, rows, limit));
+            rollouts.push(Rollout::new(drafter, guesser, rows, limit));
         }
-        lanes
+        rollouts
     }
 
-    /// Stops the lanes for which another guess is not expected to pay.
-    fn stop_unpromising(&self, lanes: &mut [Lane], sure_rows: usize) {
-        let guesses: usize = lanes.iter().map(|lane| lane.guesser.draft.of_drafter.len()).sum();
+    /// Stops the rollouts for which another guess is not expected to pay.
+    fn stop_unpromising(&self, rollouts: &mut [Rollout], sure_rows: usize) {
+        let guesses: usize =
+            rollouts.iter().map(|rollout| rollout.guesser.draft.of_drafter.len()).sum();
         let rows = sure_rows + guesses;
         let row_cost = self.step_costs.least_of_more(sure_rows, rows, 1);
         let value = self.acceptance.of_drafter() * self.token_value(sure_rows);
 
-        let is_adaptive = |lane: &&mut Lane| {
-            let has_guessed = !lane.guesser.draft.of_drafter.is_empty();
-            lane.is_active && has_guessed && lane.guesser.decoding.draft_tokens.is_none()
+        let is_adaptive = |rollout: &&mut Rollout| {
+            let has_guessed = !rollout.guesser.draft.of_drafter.is_empty();
+            rollout.is_active && has_guessed && rollout.guesser.decoding.draft_tokens.is_none()
         };
         let mut promising = Vec::new();
         let mut total_gain = 0.0;
-        for lane in lanes.iter_mut().filter(is_adaptive) {
-            let chance = self.acceptance.chances(&lane.guesser.draft.of_drafter).last();
+        for rollout in rollouts.iter_mut().filter(is_adaptive) {
+            let chance = self.acceptance.chances(&rollout.guesser.draft.of_drafter).last();
             let gain = chance.unwrap_or(0.0) * value - row_cost;
-            lane.is_active = gain > 0.0;
-            if lane.is_active {
+            rollout.is_active = gain > 0.0;
+            if rollout.is_active {
                 total_gain += gain;
-                promising.push(lane);
+                promising.push(rollout);
             }
         }
         if total_gain < self.ledger.cost_of_pass(promising.len()) {
-            promising.into_iter().for_each(|lane| lane.is_active = false);
+            promising.into_iter().for_each(|rollout| rollout.is_active = false);
         }
     }
 

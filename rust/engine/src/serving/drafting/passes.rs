@@ -15,8 +15,8 @@ const SINK_TOKENS: usize = 4;
 /// The rows of one sequence in a pass.
 const MOST_READ_ROWS: usize = 256;
 
-/// A request for which the drafter runs.
-pub(super) struct Lane<'a, 'r> {
+/// The drafter's run for one request, a guess at a time.
+pub(super) struct Rollout<'a, 'r> {
     pub guesser: &'a mut Guesser<'r>,
     /// The most guesses that it may get.
     pub limit: usize,
@@ -42,7 +42,7 @@ pub(super) fn unread(drafter: &Drafter, guesser: &Guesser) -> Option<usize> {
     sure.checked_sub(position).filter(|&unread| unread > 0)
 }
 
-impl<'a, 'r> Lane<'a, 'r> {
+impl<'a, 'r> Rollout<'a, 'r> {
     /// The drafter is to read only the last `rows` sure tokens.
     pub fn new(
         drafter: &Drafter,
@@ -141,13 +141,13 @@ pub(super) struct Pass {
     pub seconds: f32,
 }
 
-/// Runs the active lanes. Each that has caught up gets a guess among the first `vocabulary` tokens.
+/// Runs the active rollouts. Each that has caught up gets a guess among the first `vocabulary` tokens.
 pub(super) fn run_pass(
     team: &mut Team,
     workspace: &mut Workspace,
     (drafter, cache): (&Drafter, &Cache),
     vocabulary: usize,
-    lanes: &mut [Lane],
+    rollouts: &mut [Rollout],
 ) -> Pass {
     let started = Instant::now();
     let transformer = &drafter.transformer;
@@ -155,21 +155,21 @@ pub(super) fn run_pass(
 
     let mut batch = Vec::new();
     workspace.previous_states.clear();
-    for lane in lanes.iter_mut().filter(|lane| lane.is_active) {
-        let end = lane.plan_pass(drafter);
-        let rows = end - lane.state.position();
-        lane.is_active =
-            lane.state.state.tokens + rows <= drafter.context_size && lane.reserve(cache, rows);
-        if lane.is_active {
+    for rollout in rollouts.iter_mut().filter(|rollout| rollout.is_active) {
+        let end = rollout.plan_pass(drafter);
+        let rows = end - rollout.state.position();
+        rollout.is_active = rollout.state.state.tokens + rows <= drafter.context_size
+            && rollout.reserve(cache, rows);
+        if rollout.is_active {
             // Output layers of one vocabulary are padded to different sizes.
             let known = |&token: &u32| token.min(own_vocabulary as u32 - 1);
             let tokens: Vec<_> =
-                lane.guesser.hypothesis.tokens[end - rows..end].iter().map(known).collect();
-            let is_caught_up = end == lane.guesser.hypothesis.tokens.len();
+                rollout.guesser.hypothesis.tokens[end - rows..end].iter().map(known).collect();
+            let is_caught_up = end == rollout.guesser.hypothesis.tokens.len();
             if drafter.is_head() {
-                workspace.previous_states.extend(lane.previous_states(end, width));
+                workspace.previous_states.extend(rollout.previous_states(end, width));
             }
-            batch.push((lane, tokens, is_caught_up));
+            batch.push((rollout, tokens, is_caught_up));
         }
     }
     let rows = batch.iter().map(|(_, tokens, _)| tokens.len()).sum();
@@ -178,9 +178,9 @@ pub(super) fn run_pass(
     }
     let mut runs: Vec<_> = batch
         .iter_mut()
-        .map(|(lane, tokens, is_caught_up)| Run {
+        .map(|(rollout, tokens, is_caught_up)| Run {
             tokens,
-            state: &mut lane.state.state,
+            state: &mut rollout.state.state,
             source: None,
             alignment: None,
             outputs: usize::from(*is_caught_up),
@@ -189,14 +189,14 @@ pub(super) fn run_pass(
     transformer.decode(team, workspace, &mut runs);
 
     let caught_up = batch.into_iter().filter(|&(.., is_caught_up)| is_caught_up);
-    let lanes: Vec<_> = caught_up.map(|(lane, ..)| lane).collect();
-    transformer.score_rows(team, workspace, 0..lanes.len());
+    let rollouts: Vec<_> = caught_up.map(|(rollout, ..)| rollout).collect();
+    transformer.score_rows(team, workspace, 0..rollouts.len());
     let results = workspace.hidden.chunks(width).zip(workspace.logits.chunks_mut(own_vocabulary));
-    let mut ready: Vec<_> = lanes.into_iter().zip(results).collect();
+    let mut ready: Vec<_> = rollouts.into_iter().zip(results).collect();
     let isa = team.isa();
-    team.for_each(&mut ready, |(lane, (state, logits))| {
-        state.clone_into(&mut lane.own_state);
-        lane.guess(isa, &mut logits[..vocabulary.min(own_vocabulary)]);
+    team.for_each(&mut ready, |(rollout, (state, logits))| {
+        state.clone_into(&mut rollout.own_state);
+        rollout.guess(isa, &mut logits[..vocabulary.min(own_vocabulary)]);
     });
     Pass { rows, seconds: started.elapsed().as_secs_f32() }
 }
