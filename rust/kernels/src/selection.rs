@@ -6,7 +6,7 @@ use std::ops::Range;
 use crate::blocks::layout::{Layout, STEP, VECTOR_BYTES};
 use crate::isa::{CodeRange, Isa, prefetch, vectorized};
 use crate::math::{for_vectors, load, splat, store, unrolled};
-use crate::memory::{Arena, LINE, Region};
+use crate::memory::{Arena, Backing, LINE, Region};
 use crate::quantized_inputs::quantize_block;
 use crate::simd::*;
 use crate::{BlockType, InstructionSet, LANES};
@@ -52,6 +52,7 @@ impl SelectiveLinear {
         bias: Option<Vec<f32>>,
         read: impl Fn(Range<usize>, &mut [u8]) -> Result<(), E>,
     ) -> Result<Self, E> {
+        assert!(arena.backing() != Backing::FilledFile, "its bytes cannot be written");
         let stored_bytes = kind.row_bytes(inputs);
         let (mut elements, row_bytes) = match kind {
             BlockType::F32 => (Elements::Floats, stored_bytes.next_multiple_of(LINE)),

@@ -12,7 +12,7 @@ use crate::blocks::layout::{Layout, STEP, VECTOR_BYTES};
 use crate::isa::{CodeRange, Isa, prefetch_far, with_isa};
 use crate::math::{load, splat, store, unrolled};
 use crate::matmul::part;
-use crate::memory::{Arena, Region, SharedSlice};
+use crate::memory::{Arena, Backing, Region, SharedSlice};
 use crate::quantized_inputs::quantize_block;
 use crate::simd::*;
 use crate::{BlockType, LANES, Team};
@@ -83,6 +83,7 @@ impl SparseLinear {
         read: impl Fn(Range<usize>, &mut [u8]) -> Result<(), E> + Sync,
     ) -> Result<Self, E> {
         assert!(Self::takes(inputs));
+        assert!(arena.backing() != Backing::FilledFile, "its bytes cannot be written");
         let (spans, row_bytes) = (inputs / SPAN, Self::KIND.row_bytes(inputs));
         let mut patches = arena.allocate(outputs.div_ceil(STRIP) * spans * size_of::<Patch>())?;
         let strips = bytemuck::cast_slice_mut::<_, Patch>(&mut patches).par_chunks_mut(spans);
