@@ -141,7 +141,7 @@ pub(super) struct Pass {
     pub seconds: f32,
 }
 
-/// Runs the active rollouts. Each that has caught up gets a guess among the first `vocabulary` tokens.
+/// Runs the active rollouts. Each that has caught up guesses among the first `vocabulary` tokens.
 pub(super) fn run_pass(
     team: &mut Team,
     workspace: &mut Workspace,
