@@ -37,6 +37,7 @@ def accepts(text, **options):
         ('root ::= [a-z]+ "(" root ")" | "if" [0-9]*', "iffy(if12)", "iffy"),
         (r'root ::= "\u00e9\x41\U0001F642" [\]/^-]{2,3} .', "éA🙂]/\n", "éA🙂a/\n"),
         ('\ufeffroot ::= A-b a_b\r\nA-b ::= "1"\r\na_b ::= "2"\r\n', "12", "21"),
+        ('root ::= "a"{0} "b" | "(" root{0,0} root ")"', "(b)", "ab"),
         (JSON_GBNF, '{"a": [1.5, "é\\n\\u00e9", {}],\n  "b": null}', '{"a": [1,]}'),
         ('start: "a" NUMBER\nNUMBER: /[0-9]+/', "a12", "a"),
     ],

@@ -120,7 +120,9 @@ class _Parser:
             item = self._atom()
             self._advance()
             while self._kind in (*_COUNTS, "count"):
-                item = Repeat(item, *self._count())
+                least, most = self._count()
+                # Lark refuses a count of zero.
+                item = Sequence([]) if least == most == 0 else Repeat(item, least, most)
                 self._advance()
             items.append(item)
         return Sequence(items)
