@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import threading
+import weakref
 from collections.abc import Awaitable, Callable, Generator
 from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
 
@@ -23,22 +24,26 @@ class Cancellable(Protocol):
 
 
 class Cancellation:
-    """Stops all the jobs of one call, present and future. Safe from any thread."""
+    """Stops all the jobs of one call, present and future. Safe from any thread.
+
+    It keeps no job alive, since a long call would then hold all its requests and results.
+    """
 
     def __init__(self) -> None:
         self.cancelled = False
-        self._jobs: list[Cancellable] = []
+        self._jobs: set[weakref.ref[Cancellable]] = set()  # A WeakSet is not copied in one step.
 
     def watch(self, job: Cancellable) -> None:
         # This and `cancel` each write before they read, so one of them always sees the other.
-        self._jobs.append(job)
+        self._jobs.add(weakref.ref(job, self._jobs.discard))
         if self.cancelled:
             job.cancel()
 
     def cancel(self) -> None:
         self.cancelled = True
-        for job in self._jobs.copy():
-            job.cancel()
+        for reference in self._jobs.copy():
+            if (job := reference()) is not None:
+                job.cancel()
 
 
 class Stream(Generic[Item, Result]):

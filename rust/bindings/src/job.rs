@@ -75,7 +75,7 @@ impl Outcome {
     }
 }
 
-#[pyclass(frozen, module = "dragoman._native")]
+#[pyclass(frozen, weakref, module = "dragoman._native")]
 pub struct Job {
     job: engine::Job,
     outcomes: PyOnceLock<Vec<Py<Outcome>>>,

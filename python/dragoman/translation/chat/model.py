@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
-from weakref import WeakSet
 
 from dragoman._hub import ModelFiles, ModelName, locate
+from dragoman._streams import Cancellation
 from dragoman.chat.model import ChatModel
 from dragoman.chat.prompt_runner import PromptRunner
 from dragoman.errors import InputError, ModelError, TemplateError
@@ -52,8 +52,7 @@ class PromptedModel:
         for side, spelling in zip((self.sources, self.targets), direction, strict=True):
             if spelling is not None and not is_auto(spelling):
                 side.resolve(spelling, self.name)
-        self._running = WeakSet[Jobs]()
-        self._is_closed = False
+        self._closing = Cancellation()
 
     def engine(self, source: str | None, target: str | None, options: Mapping[str, Any]) -> Engine:
         if target is None:
@@ -68,16 +67,13 @@ class PromptedModel:
 
     def watch(self, jobs: Jobs) -> Jobs:
         """Has `close` cancel them, also where the weights are the caller's and stay loaded."""
-        self._running.add(jobs)
-        if self._is_closed:
-            jobs.cancel()
+        self._closing.watch(jobs)
+        if self._closing.cancelled:
             raise ModelError("The translator is closed.")
         return jobs
 
     def close(self) -> None:
-        self._is_closed = True
-        for jobs in self._running.copy():
-            jobs.cancel()
+        self._closing.cancel()
         if self._owns_model:
             self.chat.close()
 
