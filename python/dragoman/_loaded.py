@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -36,7 +37,8 @@ class LoadedModel:
 
     def __reduce__(self) -> tuple[object, ...]:
         """A pickle holds the model's name and options, and loads the weights again."""
-        return partial(type(self), self._source, **self._load_options), ()
+        load: Callable[..., object] = type(self)
+        return partial(load, self._source, **self._load_options), ()
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.name!r})"
