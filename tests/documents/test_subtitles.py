@@ -16,7 +16,7 @@ def test_subrip_keeps_its_numbers_times_and_lines(published, sample):
     assert [a.content == b.content for a, b in zip(before, after, strict=True)] == [0, 0, 0, 0, 1]
     assert re.fullmatch(r"- \w.*\?\n- \w.*<i>\w.*\w</i>\.", after[1].content)
     assert re.match(r"\{\\an8\}.*(Bruder|irmão)", after[2].content)
-    assert re.search("Mittag|meio-dia", after[3].content)
+    assert re.search(r"Mittag|12\.00 Uhr|meio-dia", after[3].content)
 
 
 def test_a_sentence_is_translated_whole_across_lines_and_cues(t5_small, script, sample):

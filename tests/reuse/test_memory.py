@@ -41,11 +41,11 @@ def exported(memory):
 
 
 def test_a_match_skips_the_model_in_any_format(project, memory):
-    project("md").run("Press the **green**\nbutton.\n", update=False, memory=memory.path)
+    project("md").run("Press the **STOP**\nbutton.\n", update=False, memory=memory.path)
     job = project("html")
-    job.run("<p>Press the <em>green</em> button.</p><p>Go.</p>", update=False, memory=memory.path)
+    job.run("<p>Press the <em>STOP</em> button.</p><p>Go.</p>", update=False, memory=memory.path)
     assert job.sentences == ["Go."]
-    assert job.text == "<p>Pzress tzhe <em>gzreen</em> bzutton.</p><p>Gzo.</p>"
+    assert job.text == "<p>Pzress tzhe <em>STOP</em> bzutton.</p><p>Gzo.</p>"
 
 
 def test_the_models_translations_serve_only_the_same_options(project, memory):

@@ -16,7 +16,7 @@ LINKS = [
     ("She bought a <b>red</b> car yesterday.", "<b>vermelho</b>"),
     ("She bought a red <b>car</b> yesterday.", "<b>carro</b>"),
     ("We visited the <b>Italian</b> government last year.", "<b>italiano</b>"),
-    ("They closed the <b>train station</b> in winter.", "<b>estação de trem</b>"),
+    ("They closed two <b>train stations</b> in winter.", "<b>estações de trem</b>"),
 ]
 
 

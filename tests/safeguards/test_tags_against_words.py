@@ -4,6 +4,7 @@ import random
 import re
 
 import pytest
+from dragoman import Translator
 
 
 def lengthen_words(sentence):
@@ -98,11 +99,13 @@ def test_a_run_in_heading_is_translated_apart_from_its_sentence(
     assert len(result.segments) == 1 + is_heading
 
 
-def test_a_tagged_phrase_that_the_model_drops_is_flagged(bergamot):
+def test_a_tagged_phrase_that_the_model_drops_is_flagged(bergamot_folder):
     source = (
         "**Kernel configuration directories** Kernels that use config files normally keep them in"
         " separate directories."
     )
-    result = bergamot.translate(source, format="markdown")
+    # It is a close choice, which each instruction set's rounding would make differently.
+    with Translator(bergamot_folder, precision="float32") as translator:
+        result = translator.translate(source, format="markdown")
     assert [each.kind.value for each in result.warnings] == ["incomplete"]
     assert "Kernel configuration directories" in result.warnings[0].message

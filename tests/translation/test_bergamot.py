@@ -119,10 +119,13 @@ def test_a_file_that_is_no_model_is_not_taken_for_one(tmp_path):
         Translator(tmp_path / "notes.txt")
 
 
-def test_the_shortlist_can_be_left_out(bergamot, bergamot_folder):
+def test_the_shortlist_can_be_left_out(bergamot_folder):
+    # The two output layers are rounded differently, which would outweigh the missing words.
     full, short = (
-        Translator(bergamot_folder, shortlist=False).translate(SENTENCES[0]),
-        bergamot.translate(SENTENCES[0]),
+        Translator(bergamot_folder, shortlist=shortlist, precision="float32").translate(
+            SENTENCES[0]
+        )
+        for shortlist in (False, True)
     )
     assert full.text == short.text
     assert full.score < short.score

@@ -8,7 +8,7 @@ import json
 
 import numpy as np
 import pytest
-from dragoman import Translator
+from dragoman import Translator, system_info
 from safetensors.numpy import save_file
 from translation import tiny
 
@@ -30,7 +30,8 @@ def write_model(folder, peak):
     weights = tiny.weights(shapes, 0, config)
 
     # The first dimension marks those tokens. After the norm, it is close to the root of the width.
-    weights["shared.weight"][:, 0] = 0
+    # For other tokens it is negative, which keeps the neuron's gate shut as in a trained model.
+    weights["shared.weight"][:, 0] = -weights["shared.weight"].std()
     weights["shared.weight"][[config["eos_token_id"], config["decoder_start_token_id"]], 0] = 100
     for name, values in weights.items():
         if name.endswith("Attention.o.weight"):
@@ -62,4 +63,6 @@ def test_outliers_cost_int8_little(altered, peak):
     write_model(folder, 0)
     usual = error_of_int8(folder)
     write_model(folder, peak)
-    assert 0 < error_of_int8(folder) < 2 * usual < 0.1
+    # AVX2 gives up half a bit for its sums of 16 bits.
+    coarseness = np.sqrt(2) if system_info()["instruction_set"] == "avx2" else 1
+    assert 0 < error_of_int8(folder) < 2 * usual < 0.1 * coarseness

@@ -2,22 +2,18 @@
 //!
 //! `maddubs` leaves two sums in a lane: one for the first two columns of each step, and one for the
 //! last two. Widening them takes as long as multiplying did, so it is done once for a run of steps.
-//! A sum may wrap on the way. Only its end must fit, which a limit on each half of the run ensures:
+//! A sum may wrap on the way. Only its end must fit, and by Cauchy-Schwarz it does if each half of
+//! the run has a norm of 181 at most, in the weights and in the inputs.
 //!
-//! | Weights | Run | Limit on a half's codes | Since the sum is at most |
-//! |---|---|---|---|
-//! | Any bytes | 16 columns | The inputs' magnitudes add up to 255 | 128 × 255 |
-//! | Rounded here | 32 columns | Both factors have a norm of 181 | 181², by Cauchy-Schwarz |
-//!
-//! A block with an outlier meets these limits anyway. One without loses about half a bit.
+//! A block with an outlier meets that limit anyway. One without loses about half a bit. Weights that
+//! a file has rounded meet no limit, so their products are widened at once.
 
 use crate::LANES;
 use crate::blocks::layout::Layout;
 use crate::math::{for_vectors, load};
 use crate::simd::*;
 
-/// Rounding eight values adds up to 4 to the sum of their magnitudes.
-const MOST_SUM: f32 = 255.0 - 4.0;
+pub(crate) const RUN: usize = 2 * LANES;
 /// Rounding 16 values adds up to 2 to their norm.
 const MOST_NORM: f32 = 181.0 - 2.0;
 
@@ -31,10 +27,7 @@ pub(crate) fn input_magnitude(layout: Layout, values: &[f32]) -> f32 {
         let partners = simd_swizzle!(own, [1, 0, 3, 2, 5, 4, 7, 6, 9, 8, 11, 10, 13, 12, 15, 14]);
         largest = largest.simd_max(own.abs().to_bits()).simd_max((own + partners).abs().to_bits());
     });
-    let of_runs = match layout.has_limited_norms {
-        true => norm_magnitude(values),
-        false => sum_magnitude(values),
-    };
+    let of_runs = if layout.has_limited_norms { norm_magnitude(values) } else { 0.0 };
     f32::from_bits(largest.reduce_max().max(of_runs.to_bits()))
 }
 
@@ -42,22 +35,12 @@ pub(crate) fn input_magnitude(layout: Layout, values: &[f32]) -> f32 {
 #[inline(always)]
 pub(crate) fn norm_magnitude(values: &[f32]) -> f32 {
     let mut largest = u32x4::splat(0);
-    for run in 0..values.len().div_ceil(2 * LANES) {
-        let first = load(&values[2 * run * LANES..], 0.0);
-        let second = load(values.get((2 * run + 1) * LANES..).unwrap_or_default(), 0.0);
+    for run in 0..values.len().div_ceil(RUN) {
+        let first = load(&values[run * RUN..], 0.0);
+        let second = load(values.get(run * RUN + LANES..).unwrap_or_default(), 0.0);
         largest = largest.simd_max(sum_halves(first * first + second * second).to_bits());
     }
     f32::from_bits(largest.reduce_max()).sqrt() * (127.0 / MOST_NORM)
-}
-
-/// The same for the sums of magnitudes.
-#[inline(always)]
-fn sum_magnitude(values: &[f32]) -> f32 {
-    let mut largest = u32x4::splat(0);
-    for_vectors!(values.len(), |start| {
-        largest = largest.simd_max(sum_halves(load(&values[start..], 0.0).abs()).to_bits());
-    });
-    f32::from_bits(largest.reduce_max()) * (127.0 / MOST_SUM)
 }
 
 /// The sum over the first two columns of each step, and that over the last two. Each is there twice.

@@ -18,6 +18,7 @@
 use super::hadamard;
 use crate::LANES;
 use crate::isa::CodeRange;
+use crate::narrow_sums;
 use crate::simd::*;
 
 /// Columns whose planes lie together.
@@ -47,7 +48,7 @@ pub(crate) struct Layout {
     pub scale_type: ScaleType,
     /// Whether group scales are eight-bit floats, as [`e4m3_as_f16`] reads them, and not integers.
     pub has_float_group_scales: bool,
-    /// Whether the weights were rounded to suit [`crate::narrow_sums`], where that is used.
+    /// Whether the weights were rounded to suit [`narrow_sums`], where that is used.
     pub has_limited_norms: bool,
 }
 
@@ -187,9 +188,8 @@ impl Layout {
     /// correction may wrap on the way, so a code counts by its distance from zero.
     #[inline(always)]
     const fn narrow_columns(self) -> usize {
-        if self.code_bits == 8 {
-            // With the scales of `narrow_sums`.
-            return if self.has_limited_norms { 32 } else { 16 };
+        if self.has_limited_norms {
+            return narrow_sums::RUN;
         }
         let largest = match self.has_min {
             true => (1 << self.code_bits) - 1,
@@ -202,7 +202,8 @@ impl Layout {
     /// of 16 bits must be widened anyway, and that multiplies them by a group's scale for free.
     #[inline(always)]
     pub const fn has_integer_runs(self) -> bool {
-        !self.has_float_group_scales && (self.groups() > 1 || self.code_bits == 8)
+        let has_integer_scales = self.groups() > 1 && !self.has_float_group_scales;
+        self.has_limited_norms || (has_integer_scales && self.code_bits < 8)
     }
 
     /// The columns of a run: those that are summed before anything widens or scales them.
@@ -218,7 +219,9 @@ impl Layout {
 
     #[inline(always)]
     pub const fn code_range(self) -> CodeRange {
-        if self.code_bits == 8 {
+        if self.has_limited_norms {
+            CodeRange::LimitedNorms
+        } else if self.code_bits == 8 {
             CodeRange::EightBit
         } else if self.has_integer_runs() || self.group <= self.narrow_columns() {
             CodeRange::Narrow

@@ -47,11 +47,10 @@ impl<const VNNI: bool> Avx2<VNNI> {
                 return pinned(_mm256_dpbusd_avx_epi32(sums, codes, quads));
             }
             let pairs = _mm256_maddubs_epi16(codes, quads);
-            match range {
-                CodeRange::SevenBit => {
-                    pinned(self.dot_pairs_half(sums, pairs, _mm256_set1_epi16(1)))
-                }
-                CodeRange::Narrow | CodeRange::EightBit => pinned(_mm256_add_epi16(sums, pairs)),
+            if fits_16_bits(range) {
+                pinned(_mm256_add_epi16(sums, pairs))
+            } else {
+                pinned(self.dot_pairs_half(sums, pairs, _mm256_set1_epi16(1)))
             }
         }
     }
@@ -66,6 +65,12 @@ impl<const VNNI: bool> Avx2<VNNI> {
             }
         }
     }
+}
+
+/// Whether the products of a run can be summed in two halves of 16 bits.
+#[inline(always)]
+fn fits_16_bits(range: CodeRange) -> bool {
+    matches!(range, CodeRange::Narrow | CodeRange::LimitedNorms)
 }
 
 /// Makes the calling function align its stack. Otherwise vectors spill across cache lines, and now
@@ -118,7 +123,7 @@ impl<const VNNI: bool> Isa for Avx2<VNNI> {
 
     #[inline(always)]
     fn correction(self, range: CodeRange, zero: i32, sums: i32x16) -> i32 {
-        if VNNI || range == CodeRange::SevenBit {
+        if VNNI || !fits_16_bits(range) {
             return sums.reduce_sum().wrapping_mul(-zero);
         }
         // One for each half of a lane: the first two columns of a step, and the last two.
@@ -138,12 +143,10 @@ impl<const VNNI: bool> Isa for Avx2<VNNI> {
 
     #[inline(always)]
     fn finish(self, range: CodeRange, sums: i32x16) -> i32x16 {
-        match range {
-            CodeRange::Narrow | CodeRange::EightBit if !VNNI => {
-                self.dot_pairs(i32x16::splat(0), sums, i32x16::splat(0x0001_0001))
-            }
-            _ => sums,
+        if VNNI || !fits_16_bits(range) {
+            return sums;
         }
+        self.dot_pairs(i32x16::splat(0), sums, i32x16::splat(0x0001_0001))
     }
 
     #[inline(always)]

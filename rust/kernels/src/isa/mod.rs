@@ -21,8 +21,10 @@ pub(crate) enum CodeRange {
     /// Below 128.
     SevenBit,
     /// Any byte, standing for its value less 128. Where products are summed in pairs, it takes
-    /// inputs that were quantized for it to make a run fit 16 bits.
+    /// inputs whose pairs add up to 128 at most.
     EightBit,
+    /// The same, with both factors rounded so that the products of a run fit two sums of 16 bits.
+    LimitedNorms,
 }
 
 /// A value of a type with this trait proves that the processor has its instructions.
@@ -257,7 +259,7 @@ impl InstructionSet {
     }
 
     /// The results of each exact operation on one small case.
-    fn sample(self) -> ([i32x16; 3], i32x16, u8x64, u32x16, f32x16) {
+    fn sample(self) -> ([i32x16; 4], i32x16, u8x64, u32x16, f32x16) {
         let bytes = u8x64::from_array(std::array::from_fn(|index| (index * 37 + 255) as u8));
         let quad = [127, -127, 68, 60i8];
         let columns = i8x4::from_array(quad).resize(0).cast();
@@ -267,6 +269,7 @@ impl InstructionSet {
             (CodeRange::Narrow, 8, nibbles),
             (CodeRange::SevenBit, 64, bytes >> 1),
             (CodeRange::EightBit, 128, bytes),
+            (CodeRange::LimitedNorms, 128, bytes),
         ];
         with_isa!(self, |cpu| (
             cases.map(|(range, zero, codes)| {

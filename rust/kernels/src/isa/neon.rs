@@ -176,7 +176,7 @@ fn smmla(mut sums: int32x4_t, first: int8x16_t, second: int8x16_t) -> int32x4_t 
 /// `sdot` takes signed codes, so these lose their offset and need no correction.
 #[inline(always)]
 fn is_eight_bit(range: CodeRange) -> bool {
-    range == CodeRange::EightBit
+    matches!(range, CodeRange::EightBit | CodeRange::LimitedNorms)
 }
 
 impl Isa for Neon {

@@ -63,24 +63,21 @@ fn random_weights(
     (stored, weights)
 }
 
-/// Whether products read a whole byte for each code, for which AVX2 limits the sums of inputs.
-fn has_byte_codes(kind: BlockType) -> bool {
-    kind.name().starts_with("Q8") || kind.name().starts_with("IQ")
-}
-
 /// Rows that are quantized for `kind` without loss, so that products can be checked tightly.
 fn exact_inputs(random: &mut Pcg64Mcg, kind: BlockType, rows: usize, columns: usize) -> Vec<f32> {
-    let most = if has_byte_codes(kind) { 17 } else { 127 };
-    let mut codes = vec![0i32; rows * columns];
+    // AVX2 limits the sum of each pair, and for blocks of 128 also the norm of each run.
+    let most = if kind == BlockType::Q8_128 { 32 } else { 127 };
+    let mut codes = vec![0; rows * columns];
     for block in codes.chunks_mut(columns).flat_map(|row| row.chunks_mut(32)) {
-        block.fill_with(|| random.random_range(-most..=most));
-        let largest = random.random_range(0..block.len());
-        block[largest] = -127;
-        if let Some(partner) = block.get_mut(largest ^ 1) {
-            *partner = partner.abs();
+        for (index, pair) in block.chunks_mut(2).enumerate() {
+            pair[0] = if index == 0 { -127 } else { random.random_range(-most..=most) };
+            if let [first, second] = pair {
+                *second =
+                    random.random_range((-127 - *first).max(-most)..=(127 - *first).min(most));
+            }
         }
     }
-    codes.into_iter().map(|code| code as f32 / 128.0).collect()
+    codes.into_iter().map(|code: i32| code as f32 / 128.0).collect()
 }
 
 fn naive(input: &[f32], weights: &[f32], columns: usize) -> Vec<f64> {
@@ -204,14 +201,10 @@ fn extreme_codes_do_not_saturate() {
                     .for_each(|&offset| stored[offset..offset + 2].copy_from_slice(&[0x00, 0x3c]));
                 kind.dequantize(isa, &stored, columns, &mut weights);
                 let layer = layer_of(isa, kind, &stored, columns);
-                // Eight-bit codes get the largest sums that any instruction set leaves exact.
-                let mut run = [-127.0; 16];
-                if has_byte_codes(kind) {
-                    run[..8]
-                        .copy_from_slice(&[-127.0, 0.0, -127.0, 0.0, -62.0, -62.0, -62.0, -62.0]);
-                    run[8..].fill(0.0);
-                }
-                let input = run.repeat(columns / 16);
+                // Eight-bit codes get the largest pairs that any instruction set leaves exact.
+                let pair = if matches!(kind, Q8_0 | IQ4_NL) { [-64.0, -63.0] } else { [-127.0; 2] };
+                let mut input = pair.repeat(columns / 2);
+                input[..2].copy_from_slice(&[-127.0, pair[0] + pair[1] + 127.0]);
                 let output = apply(&mut Team::solo(isa), &layer, Epilogue::Store, &input);
                 let expected = dot(&input, &weights);
                 assert_close(
@@ -485,9 +478,7 @@ fn pairs_that_round_up_do_not_saturate() {
         let mut stored = [0x7f; 34];
         stored[..2].copy_from_slice(&[0x00, 0x3c]);
         let layer = layer_of(isa, BlockType::Q8_0, &stored, 32);
-        let mut input = [0.0; 32];
-        input[..2].fill(1.0);
-        let output = apply(&mut Team::solo(isa), &layer, Epilogue::Store, &input);
-        assert_close(&output, &[2.0 * 127.0], 2.0 + 1e-3, isa.name());
+        let output = apply(&mut Team::solo(isa), &layer, Epilogue::Store, &[1.0; 32]);
+        assert_close(&output, &[32.0 * 127.0], 32.0 + 1e-2, isa.name());
     }
 }
