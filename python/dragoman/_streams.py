@@ -151,7 +151,11 @@ async def run_async(call: Callable[[Cancellation], Result]) -> Result:
     The task then ends only once the call has, unless it is cancelled a second time.
     """
     cancellation = Cancellation()
-    return await _wait(_own_thread(), lambda: call(cancellation), cancellation)
+    thread = _own_thread()
+    try:
+        return await _wait(thread, lambda: call(cancellation), cancellation)
+    finally:
+        thread.shutdown(wait=False)  # A traceback may keep the executor alive.
 
 
 def resolved(value: Result | Awaitable[Result]) -> Result:

@@ -1,4 +1,5 @@
 import asyncio
+import gc
 import itertools
 import pickle
 import subprocess
@@ -282,6 +283,7 @@ def test_many_async_calls_run_at_once_and_cancelling_them_stops_their_jobs(tiny)
         assert all(isinstance(end, asyncio.CancelledError) for end in ends)
 
     asyncio.run(main())
+    gc.collect()  # Other tests' tracebacks may hold their streams.
     for thread in threading.enumerate():
         if thread.name.startswith("dragoman-async"):
             thread.join(30)

@@ -56,11 +56,11 @@ def test_the_space_between_sentences_follows_the_target_script(left, gap, expect
 
 
 def test_whitespace_survives_translation(t5_small):
-    text = "  Good morning.  Thank you.\r\n\r\n\tGood night.\n"
+    text = "  The house is red.  Thank you.\r\n\r\n\tGood night.\n"
     result = t5_small.translate(text)
-    assert re.fullmatch(r"  Guten Morgen\.  \w.*\.\r\n\r\n\tGute Nacht\.\n", result.text)
+    assert re.fullmatch(r"  Das Haus ist rot\.  \w.*\.\r\n\r\n\tGute Nacht\.\n", result.text)
     assert [text[each.start : each.end] for each in result.segments] == [
-        "Good morning.",
+        "The house is red.",
         "Thank you.",
         "Good night.",
     ]
