@@ -6,6 +6,8 @@ use std::arch::{asm, is_aarch64_feature_detected};
 use std::mem::transmute;
 
 use super::{CodeRange, Isa};
+use crate::math::unrolled;
+use crate::memory::LINE;
 use crate::simd::*;
 
 #[derive(Clone, Copy)]
@@ -125,6 +127,25 @@ pub(crate) fn settled(sums: i32x4) -> i32x4 {
     // SAFETY: the template is only a comment.
     unsafe { asm!("/* {:v} */", inout(vreg) sums, options(nomem, nostack, preserves_flags)) };
     sums.into()
+}
+
+/// Asks for the cache lines of up to 576 `bytes`, at any address. [`super::prefetch`] would take an
+/// addition for each, since the compiler cannot fold an offset into assembly.
+#[inline(always)]
+pub(crate) fn prefetch_stretch(start: *const u8, bytes: usize) {
+    debug_assert!(bytes <= 9 * LINE);
+    unrolled!([0 1 2 3 4 5 6 7 8], |INDEX| {
+        if INDEX * LINE < bytes {
+            // SAFETY: a prefetch never faults and changes no visible state.
+            unsafe {
+                asm!(
+                    "prfm pldl1keep, [{}, #{}]",
+                    in(reg) start, const INDEX * LINE,
+                    options(nostack, readonly, preserves_flags),
+                );
+            }
+        }
+    });
 }
 
 #[target_feature(enable = "dotprod")]

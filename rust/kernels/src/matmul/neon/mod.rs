@@ -14,7 +14,7 @@ use super::tile::{self, Kernel, Sums, Tile, layout_of, with_layout};
 use crate::BlockType;
 use crate::blocks::layout::{Layout, Packing, UNIT};
 use crate::isa::Isa;
-use crate::isa::neon::{I8mm, Neon};
+use crate::isa::neon::{I8mm, Neon, prefetch_stretch};
 use crate::math::unrolled;
 use crate::simd::*;
 use blocks::{Block, Header, QUARTERS, Resident, Unpacked};
@@ -86,7 +86,14 @@ unsafe fn resident<const KIND: usize, const R: usize, const P: usize>(
             unrolled!([0 1], |PANEL| {
                 if let (Some(panel), Some(totals)) = (panels.get_mut(PANEL), totals.get_mut(PANEL)) {
                     let weights = Resident::new(Header { cpu, layout, start: *panel }, codebook);
-                    let prefetch = |unit| lookahead.advance([*panel], unit * unit_share, unit_share);
+                    let prefetch = |unit| {
+                        let start = panel.wrapping_add(unit * unit_share);
+                        match R {
+                            // A lone row has no other tile to take turns with.
+                            1 => prefetch_stretch(start.wrapping_add(lookahead.distance), unit_share),
+                            _ => lookahead.advance([start], 0, unit_share),
+                        }
+                    };
                     // SAFETY: these are blocks that the caller promised.
                     unsafe { BlockProduct { cell: cpu, weights, rows }.add_to(totals, prefetch) };
                     *panel = panel.wrapping_add(layout.block_bytes());
