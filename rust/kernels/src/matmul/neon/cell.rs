@@ -2,7 +2,7 @@
 //! in an order that the multiplying instruction decides.
 
 use crate::isa::Isa;
-use crate::isa::neon::{I8mm, Neon};
+use crate::isa::neon::{I8mm, Neon, settled};
 use crate::math::unrolled;
 use crate::simd::*;
 
@@ -103,7 +103,9 @@ impl Cell<4> for I8mm {
     fn arrange_inputs(rows: [i8x16; 4]) -> [i8x16; 4] {
         let [a, b, c, d] = rows.map(|row| u64x2::from_ne_bytes(row.cast()));
         let (first, second) = (a.interleave(b), c.interleave(d));
-        [first.0, first.1, second.0, second.1].map(|halves| halves.to_ne_bytes().cast())
+        // Rows that waited to be arranged would hold registers beside those that already are.
+        [first.0, first.1, second.0, second.1]
+            .map(|halves| settled(i32x4::from_ne_bytes(halves.to_ne_bytes())).to_ne_bytes().cast())
     }
 
     #[inline(always)]
