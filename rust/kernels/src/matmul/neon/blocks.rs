@@ -9,6 +9,7 @@
 use std::marker::PhantomData;
 
 use super::cell::{CHUNK, Cell, Codes};
+use super::quantized;
 use crate::LANES;
 use crate::blocks::layout::{E4M3_SHIFT, Layout, STEP, ScaleType, UNIT, VECTOR_BYTES};
 use crate::isa::neon::Neon;
@@ -86,12 +87,12 @@ impl Header {
 
 /// A block as the matrix keeps it, for cells that `sdot` multiplies.
 #[derive(Clone, Copy)]
-pub(super) struct Resident {
+pub(super) struct Resident<const KIND: usize> {
     header: Header,
     codebook: u8x16,
 }
 
-impl Resident {
+impl<const KIND: usize> Resident<KIND> {
     #[inline(always)]
     pub fn new(header: Header, codebook: [u8; 16]) -> Self {
         Self { header, codebook: u8x16::from_array(codebook) ^ sign_bits(header.layout) }
@@ -99,7 +100,7 @@ impl Resident {
 
     #[inline(always)]
     unsafe fn step(self, unit: usize, step: usize, quarter: usize) -> i8x16 {
-        let Header { cpu, layout, start } = self.header;
+        let (Header { cpu, start, .. }, layout) = (self.header, quantized::<KIND>());
         let first = layout.codes_offset() + unit * layout.unit_bytes() + quarter * REGISTER_BYTES;
         let mut codes = u8x16::splat(0);
         for plane in layout.planes() {
@@ -124,7 +125,7 @@ fn sign_bits(layout: Layout) -> u8x16 {
     Simd::splat(if layout.code_bits == 8 { 128 } else { 0 })
 }
 
-impl<const R: usize> Block<R> for Resident {
+impl<const KIND: usize, const R: usize> Block<R> for Resident<KIND> {
     #[inline(always)]
     fn header(self) -> Header {
         self.header
@@ -135,7 +136,9 @@ impl<const R: usize> Block<R> for Resident {
         self.header.layout.code_bits < 8 && !self.header.layout.has_min
     }
 
-    #[inline(always)]
+    // Dozens of copies, each with its debug checks, would make a tile take minutes to compile.
+    #[cfg_attr(debug_assertions, inline(never))]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     unsafe fn codes(self, unit: usize, half: usize, quarter: usize) -> Codes {
         let mut codes = Codes::default();
         unrolled!([0 1 2 3], |INDEX| {
@@ -183,16 +186,18 @@ impl<C: Cell<4>> Unpacked<C> {
 
     /// Unpacks a block whose codes have that `zero`.
     #[inline(always)]
-    pub fn write(
-        (cpu, layout): (Neon, Layout),
+    pub fn write<const KIND: usize>(
+        cpu: Neon,
         (codebook, zero): ([u8; 16], i32),
         packed: &[u8],
         unpacked: &mut [u8],
     ) {
+        let layout = quantized::<KIND>();
         assert!(
             packed.len() == layout.block_bytes() && unpacked.len() == Self::block_bytes(layout)
         );
-        let source = Resident::new(Header { cpu, layout, start: packed.as_ptr() }, codebook);
+        let source =
+            Resident::<KIND>::new(Header { cpu, layout, start: packed.as_ptr() }, codebook);
         let has_zero = Block::<4>::needs_correction(source);
         let zero = i8x16::splat(if has_zero { zero as i8 } else { 0 });
         unpacked[..layout.codes_offset()].copy_from_slice(&packed[..layout.codes_offset()]);

@@ -84,8 +84,9 @@ unsafe fn resident<const KIND: usize, const R: usize, const P: usize>(
         let mut totals = [[[f32x4::splat(0.0); R]; QUARTERS]; P];
         for _ in 0..tile.columns.div_ceil(layout.span) {
             unrolled!([0 1], |PANEL| {
-                if let (Some(panel), Some(totals)) = (panels.get_mut(PANEL), totals.get_mut(PANEL)) {
-                    let weights = Resident::new(Header { cpu, layout, start: *panel }, codebook);
+                if const { PANEL < P } {
+                    let (panel, totals) = (&mut panels[PANEL % P], &mut totals[PANEL % P]);
+                    let weights = Resident::<KIND>::new(Header { cpu, layout, start: *panel }, codebook);
                     let prefetch = |unit| {
                         let start = panel.wrapping_add(unit * unit_share);
                         match R {
@@ -94,15 +95,16 @@ unsafe fn resident<const KIND: usize, const R: usize, const P: usize>(
                             _ => lookahead.advance([start], 0, unit_share),
                         }
                     };
+                    let product = BlockProduct::<_, _, KIND, R> { cell: cpu, weights, rows };
                     // SAFETY: these are blocks that the caller promised.
-                    unsafe { BlockProduct { cell: cpu, weights, rows }.add_to(totals, prefetch) };
+                    unsafe { product.add_to(totals, prefetch) };
                     *panel = panel.wrapping_add(layout.block_bytes());
                 }
             });
             rows = rows.map(|row| row.wrapping_add(inputs::block_bytes(layout)));
         }
         for panel in 0..P {
-            store::<Neon, Resident, R>(layout, totals[panel], panel, sums);
+            store::<Neon, Resident<KIND>, KIND, R>(totals[panel], panel, sums);
         }
     });
 }
@@ -140,25 +142,25 @@ unsafe fn four_rows<C: Cell<4>, const KIND: usize>(
             let mut totals = [[f32x4::splat(0.0); 4]; QUARTERS];
             for _ in 0..tile.columns.div_ceil(layout.span) {
                 let weights = Unpacked::<C>::new(Header { cpu, layout, start });
+                let product = BlockProduct::<_, _, KIND, 4> { cell, weights, rows };
                 // SAFETY: these are blocks that the caller promised.
-                unsafe { BlockProduct { cell, weights, rows }.add_to(&mut totals, |_| ()) };
+                unsafe { product.add_to(&mut totals, |_| ()) };
                 start = start.wrapping_add(Unpacked::<C>::block_bytes(layout));
                 rows = rows.map(|row| row.wrapping_add(inputs::block_bytes(layout)));
             }
-            store::<C, Unpacked<C>, 4>(layout, totals, 0, sums);
+            store::<C, Unpacked<C>, KIND, 4>(totals, 0, sums);
         },
     );
 }
 
 #[inline(always)]
-fn store<C: Cell<R>, B: Block<R>, const R: usize>(
-    layout: Layout,
+fn store<C: Cell<R>, B: Block<R>, const KIND: usize, const R: usize>(
     totals: Totals<R>,
     panel: usize,
     sums: &mut Sums,
 ) {
     for quarter in 0..QUARTERS {
-        let rows = BlockProduct::<C, B, R>::rows_of(layout, totals[quarter]);
+        let rows = BlockProduct::<C, B, KIND, R>::rows_of(totals[quarter]);
         for row in 0..R {
             rows[row].copy_to_slice(&mut sums[row][panel][4 * quarter..]);
         }
@@ -175,6 +177,6 @@ fn unpack<C: Cell<4>, const KIND: usize>(
     let (layout, codes) = (quantized::<KIND>(), (packing.codebook, packing.zero));
     let targets = unpacked.chunks_exact_mut(Unpacked::<C>::block_bytes(layout));
     for (block, target) in packed.chunks_exact(layout.block_bytes()).zip(targets) {
-        Unpacked::<C>::write((cpu, layout), codes, block, target);
+        Unpacked::<C>::write::<KIND>(cpu, codes, block, target);
     }
 }

@@ -9,38 +9,46 @@ use crate::blocks::layout::{Layout, UNIT};
 use crate::isa::neon::settled;
 use crate::math::unrolled;
 use crate::matmul::inputs;
-use crate::matmul::tile::read;
+use crate::matmul::tile::{layout_of, read};
 use crate::simd::*;
 
 /// `[quarters][registers of a cell]`
 pub(super) type Totals<const R: usize> = [[f32x4; R]; QUARTERS];
 
 /// The unsafe methods require a whole block of each row, in the form that the weights read.
-pub(super) struct BlockProduct<C, B, const R: usize> {
+pub(super) struct BlockProduct<C, B, const KIND: usize, const R: usize> {
     pub cell: C,
     pub weights: B,
     pub rows: [*const u8; R],
 }
 
-impl<C: Cell<R>, B: Block<R>, const R: usize> BlockProduct<C, B, R> {
+impl<C: Cell<R>, B: Block<R>, const KIND: usize, const R: usize> BlockProduct<C, B, KIND, R> {
+    // A branch on these is dropped before anything is inlined into it, which keeps builds short.
+    const HAS_LONE_GROUP: bool = matches!(layout_of(KIND), Some(layout) if layout.groups() == 1);
+    /// The chunks of a group.
+    const CHUNKS: usize = match layout_of(KIND) {
+        Some(layout) => layout.group / CHUNK,
+        None => 0,
+    };
+
     /// Adds the product to `totals`, which only [`Self::rows_of`] can read. `reading` is called
     /// with each unit before it is read.
     #[inline(always)]
     pub unsafe fn add_to(&self, totals: &mut Totals<R>, reading: impl FnMut(usize)) {
         // SAFETY: the caller's contract.
         unsafe {
-            match self.layout().groups() {
-                1 => self.add_lone_group(totals, reading),
-                _ => self.add_groups(totals, reading),
+            match Self::HAS_LONE_GROUP {
+                true => self.add_lone_group(totals, reading),
+                false => self.add_groups(totals, reading),
             }
         }
     }
 
     /// The totals of one quarter, with a register for each row.
     #[inline(always)]
-    pub fn rows_of(layout: Layout, totals: [f32x4; R]) -> [f32x4; R] {
+    pub fn rows_of(totals: [f32x4; R]) -> [f32x4; R] {
         // Short blocks leave the sorting to the end. For long ones it is cheap, and simplifies mins.
-        if layout.groups() == 1 { C::into_rows(totals) } else { totals }
+        if Self::HAS_LONE_GROUP { C::into_rows(totals) } else { totals }
     }
 
     #[inline(always)]
@@ -54,7 +62,7 @@ impl<C: Cell<R>, B: Block<R>, const R: usize> BlockProduct<C, B, R> {
         // SAFETY: the caller's contract. All offsets are those of the layout.
         unsafe {
             let input_scales = self.by_row(inputs::Header::of(layout).scale);
-            if layout.span == UNIT {
+            if const { Self::CHUNKS == HALVES } {
                 reading(0);
                 return self.sum_short_group(
                     0,
@@ -117,7 +125,7 @@ impl<C: Cell<R>, B: Block<R>, const R: usize> BlockProduct<C, B, R> {
             for unit in 0..layout.span / UNIT {
                 reading(unit);
                 unrolled!([0 1], |HALF| {
-                    if HALF < per_unit {
+                    if const { HALF * Self::CHUNKS < HALVES } {
                         self.sum_short_group(unit, HALF, #[inline(always)] |quarter, sums| {
                             let scales = self.weights.group_scales(unit * per_unit + HALF, quarter);
                             add_scaled(layout, &mut scaled[quarter], sums, scales);
@@ -175,7 +183,7 @@ impl<C: Cell<R>, B: Block<R>, const R: usize> BlockProduct<C, B, R> {
         half: usize,
         mut visit: impl FnMut(usize, [i32x4; R]),
     ) {
-        let chunks = self.layout().group / CHUNK;
+        let chunks = Self::CHUNKS;
         // SAFETY: the caller's contract.
         unsafe {
             let start = self.start((unit * HALVES + half) / chunks);
@@ -183,7 +191,7 @@ impl<C: Cell<R>, B: Block<R>, const R: usize> BlockProduct<C, B, R> {
             unrolled!([0 1 2 3], |QUARTER| {
                 let mut sums = start;
                 unrolled!([0 1], |INDEX| {
-                    if INDEX < chunks {
+                    if const { INDEX < Self::CHUNKS } {
                         let codes = self.weights.codes(unit, half + INDEX, QUARTER);
                         self.cell.multiply(&mut sums, codes, &inputs[INDEX]);
                     }
