@@ -96,6 +96,34 @@ def test_a_correction_of_a_changed_source_is_reported_and_returns_with_that_sour
     assert "Füttere die Katze." in job.text
 
 
+KEYED_BY_SOURCE = {
+    "po": each('msgid "{1}"\nmsgstr ""\n\n'),
+    "strings": each('"{1}" = "{1}";\n'),
+    "json": lambda **messages: catalogue(**{text: text for text in messages.values()}),
+}
+
+
+@pytest.mark.parametrize("suffix", KEYED_BY_SOURCE)
+@pytest.mark.parametrize("rest", ["", " It has had nothing to eat since the day before yesterday."])
+def test_a_correction_is_reported_if_its_key_changes_with_its_source(project, suffix, rest):
+    job = project(suffix)
+    write = KEYED_BY_SOURCE[suffix]
+    job.run(write(**OLD | {"c": f"Feed the cat.{rest}"}))
+    job.correct("Fzeed tzhe czat.", "Füttere die Katze.")
+    changed = write(a=OLD["a"], b=OLD["b"], n="Buy milk.", c=f"Feed the cats.{rest}", d=OLD["d"])
+    (warning,) = job.run(changed).warnings
+    assert (warning.kind.value, warning.place.key) == ("correction", f"Feed the cats.{rest}")
+    assert "Füttere die Katze." in warning.message
+
+
+@pytest.mark.parametrize("suffix", KEYED_BY_SOURCE)
+def test_an_unlike_message_in_the_place_of_a_corrected_one_is_new(project, suffix):
+    job = project(suffix)
+    job.run(KEYED_BY_SOURCE[suffix](**OLD))
+    job.correct("Fzeed tzhe czat.", "Füttere die Katze.")
+    assert job.run(KEYED_BY_SOURCE[suffix](**OLD | {"c": "Buy milk."})).warnings == []
+
+
 def test_a_renamed_key_keeps_its_correction_and_a_new_key_does_not_borrow_it(project):
     job = project("json")
     job.run(catalogue(verb="Open", old="Close"))

@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 from collections import defaultdict, deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from difflib import get_close_matches
 
 from dragoman.translation.reuse import diff
 from dragoman.translation.reuse.earlier import Earlier
-from dragoman.translation.reuse.passages import Passage
+from dragoman.translation.reuse.passages import Passage, without_digest
+
+_REACH = 10  # How many places a reworded message may have moved among other changed ones.
+_LEAST_LIKENESS = 0.6  # As for msgmerge.
 
 
 @dataclass(slots=True)
@@ -59,4 +63,30 @@ def pair(
         if passage not in pairing.same and (candidates := spare[passage.source_digest]):
             pairing.same[passage] = candidates.popleft()
             pairing.moved.add(passage)
+    for passage, earlier in _reworded(passages, current, pairing.same):
+        pairing.outdated.setdefault(passage, earlier)
     return pairing
+
+
+def _reworded(
+    passages: Sequence[Passage], current: Sequence[Earlier], same: dict[Passage, Earlier]
+) -> Iterator[tuple[Passage, Earlier]]:
+    """Where the source is the key, as in PO: new messages, and the like ones that they replace."""
+    old = [each for each in current if each.entry.key is not None]
+    new = [each for each in passages if each.key is not None]
+    old_keys = [each.entry.key or "" for each in old]
+    new_keys = [each.key or "" for each in new]
+    gone = set(old_keys).difference(new_keys, (each.entry.key for each in same.values()))
+    if not any(each.is_protected and each.entry.key in gone for each in old):
+        return
+    for left, right in diff.gaps(diff.matches(old_keys, new_keys), len(old), len(new)):
+        for offset, j in enumerate(right):
+            passage = new[j]
+            if passage in same or not passage.is_named_by_source:
+                continue
+            near = left[max(offset - _REACH, 0) : offset + _REACH]
+            candidates = {without_digest(old_keys[i]): i for i in near if old_keys[i] in gone}
+            wanted = without_digest(new_keys[j])
+            for key in get_close_matches(wanted, candidates, 1, _LEAST_LIKENESS):
+                gone.remove(old_keys[candidates[key]])
+                yield passage, old[candidates[key]]

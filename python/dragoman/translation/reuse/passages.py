@@ -17,6 +17,7 @@ from dragoman.translation.reuse.record import Entry, Origin, digest
 Problem = tuple[WarningKind, str]
 
 _LONGEST_KEY = 60
+_DIGEST = re.compile(r"…[\w+/-]+(?=\t|$)")
 _SPACE = re.compile(r"[ \t\r\n]+")
 # The tags that are a part of what a passage says. Formatting is not.
 _SIGNS = {Role.WORD: "\ufffc", Role.CUT: "\v", Role.BREAK: "\f"}
@@ -50,6 +51,11 @@ class Passage:
     def is_existing(self) -> bool:
         """Whether the source file itself has its translation."""
         return isinstance(self.unit, Message) and self.unit.is_existing
+
+    @property
+    def is_named_by_source(self) -> bool:
+        """Whether its key is its source, after any context, so that the two change together."""
+        return bool(self.source) and (self.unit.place.key or "").endswith(self.source)
 
     @property
     def is_open(self) -> bool:
@@ -152,6 +158,11 @@ def keys_of(document: Document) -> Iterator[str | None]:
             key = f"{key[: _LONGEST_KEY // 2]}…{digest(key)}"
         counts[key] += 1
         yield key if counts[key] == 1 else f"{key}\t{counts[key]}"
+
+
+def without_digest(key: str) -> str:
+    """What a person can read of a key from `keys_of`."""
+    return _DIGEST.sub("", key)
 
 
 def stretches_of(pieces: Iterable[Piece]) -> list[list[Piece]]:
