@@ -5,6 +5,7 @@ from pathlib import Path
 
 import html5lib
 import pytest
+from documents.archives import docx, run
 from dragoman import InputError
 from dragoman.cli import main
 
@@ -31,6 +32,20 @@ def test_the_report_lists_doubtful_passages_first_also_after_an_update(project, 
         assert doubtful[1] == "Feed the cat."
         assert sound[1:] == ["Open it.", "Mach es auf.", "Model"]
         job.run(report=report)
+
+
+def test_the_report_shows_where_a_word_file_has_tabs_and_fields(project, script, tmp_path):
+    job = project("docx")
+    script(lambda sentence: sentence.replace("Round", "Runde").replace("Page", "Seite"))
+    page = f'<w:fldSimple w:instr="PAGE">{run("4")}</w:fldSimple>'
+    job.source.write_bytes(
+        docx(run("Round 1") + "<w:r><w:tab/></w:r>" + run("8"), run("Page ") + page)
+    )
+    job.run(report=tmp_path / "report.html")
+    assert [row[1:3] for row in rows_of(tmp_path / "report.html")] == [
+        ["Round 1\n8", "Runde 1\n8"],
+        ["Page […]", "Seite […]"],
+    ]
 
 
 def test_text_in_the_report_stays_text(project, tmp_path):

@@ -9,6 +9,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from dragoman.formats import inline
+from dragoman.formats.document import Slot
+from dragoman.formats.readback import as_written
+from dragoman.text.markup import Piece, Role
 from dragoman.translation.files import ends
 
 if TYPE_CHECKING:
@@ -35,6 +38,8 @@ td:first-child, td:last-child { font-size: 85% }
 <h1>Translation report</h1>
 """
 _COLUMNS = "<tr><th>Place</th><th>Source</th><th>Translation</th><th>Notes</th></tr>"
+# Left out, a tab or a field would join its neighbours: "Round 1" on page 8 would read "Round 18".
+_SIGNS = {Role.BREAK: "\n", Role.WORD: "[…]"}
 
 
 class _Row(NamedTuple):
@@ -75,14 +80,31 @@ def _row(name: str, document: Document, passage: Passage) -> _Row:
         warnings.append(f"Earlier warnings: {', '.join(passage.earlier_warnings)}.")
     place = "\n".join(filter(None, [name, str(passage.unit.place)]))
     notes = "\n".join([passage.origin.value.capitalize(), *warnings])
+    source, translation = _texts(passage)
     cells = [
         f"<td>{_text(place)}</td>",
-        _cell(passage.source, document.source_language),
-        _cell(passage.translation, document.language),
+        _cell(source, document.source_language),
+        _cell(translation, document.language),
         f"<td>{_text(notes)}</td>",
     ]
     start = '<tr class="doubtful">' if warnings else "<tr>"
     return _Row(bool(warnings), f"{start}{''.join(cells)}</tr>\n")
+
+
+def _texts(passage: Passage) -> tuple[str, str]:
+    """Its source and its translation, as the page shows them."""
+    unit = passage.unit
+    if passage.is_in_archive and isinstance(unit, Slot):
+        return _with_signs(unit.source), _with_signs(unit.translation or unit.source)
+    return passage.source, passage.translation
+
+
+def _with_signs(pieces: Sequence[Piece]) -> str:
+    parts = (
+        piece if isinstance(piece, str) else _SIGNS.get(piece.role, "")
+        for piece in as_written(pieces)
+    )
+    return "".join(parts).strip("\n")
 
 
 def _cell(text: str, language: str | None) -> str:
