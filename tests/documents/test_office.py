@@ -3,6 +3,7 @@ import re
 from collections import Counter
 from io import BytesIO
 from xml.etree import ElementTree
+from xml.sax.saxutils import escape
 
 import docx as python_docx
 import openpyxl
@@ -390,6 +391,51 @@ def test_code_is_known_by_its_style_or_by_its_font_and_signs():
         "THIS MEMO IS SET IN A TYPEWRITER FACE.",
         "CLOSING WORDS",
     ]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "Destroy(gameObject);",
+        "Debug.Log(“Something is happening”);",
+        "if(Input.GetKeyDown(KeyCode.A)) {",
+        "} else {",
+        "public void Update() {",
+        "timer += Time.deltaTime;",
+        "List<Ball> balls = new List();",
+        "SELECT * FROM part ORDER BY price",
+        "SELECT name, price FROM part",
+        "INSERT INTO painter (name, city) VALUES('Wong', 'York')",
+        "CREATE TABLE painter (",
+        "DELETE FROM part WHERE price > 30",
+    ],
+)
+def test_a_statement_is_code_in_any_font(line):
+    assert texts(rewritten(docx(run("Type:"), run(escape(line))), "docx")) == ["TYPE:", line]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "Author(s);",
+        "Employees(full time);",
+        "the tenant (or an agent);",
+        "n = sample size;",
+        "if (and only if) it rains;",
+        "SELECT ONE FROM the list",
+        "INSERT INTO slot two",
+        "CREATE TABLE of contents",
+        "FROM the editor",
+    ],
+)
+def test_prose_that_resembles_a_statement_is_translated(line):
+    assert texts(rewritten(docx(run("Type:"), run(line)), "docx")) == ["TYPE:", line.upper()]
+
+
+def test_the_clauses_of_a_query_stay_with_it():
+    query = ["SELECT part_number", "FROM part", "WHERE price > 30", "ORDER BY price"]
+    letter = docx(*map(run, [*query, "It lists parts."]))
+    assert texts(rewritten(letter, "docx")) == [*query, "IT LISTS PARTS."]
 
 
 def test_a_typewritten_document_and_a_postal_code_are_no_code():

@@ -1,4 +1,4 @@
-"""Telling code from prose in an office file, where only its style or its font shows it."""
+"""Telling code from prose in an office file, by its style, its font or its syntax."""
 
 from __future__ import annotations
 
@@ -22,6 +22,25 @@ _SIGNS_OF_CODE = regex.compile(
       | ^\s*(?:[$#]\s|//|>>>)""",
     regex.VERBOSE,
 )
+# Lines that are code in any font. Prose has "Author(s);", "n = sample size;" and "SELECT ONE".
+_STATEMENT = regex.compile(
+    r"""\s*+(?:
+        (?:[a-z]++\ ){0,4}(?:(?&name)\ )?(?&name)\(.*\)\s*+\{
+      | (?:\}\s*+)?(?:else\ )?(?:if|for|foreach|while|switch|catch)\ ?\(.*\)\s*+\{
+      | (?:\}\s*+)?(?:else|try|do|finally)\s*+\{
+      | (?&name)\((?!\w{0,2}s\)|\w++\ \w).*\);
+      | (?:[\w<>\[\]]++\ ){0,3}(?&name)\ ?[-+*/]?=\ ?(?:new\ )?(?=\w++[.(\[][\w()"“])
+        (?&name)(?:[(\[].*[)\]])?;
+      | SELECT\ ++(?:DISTINCT\ )?(?:\*|[A-Za-z]++_\w++|\w++(?:,\ ?\w++)++(?=\s++FROM\b)).*
+      | INSERT\ INTO\ [\w./]++\s*+(?:\(\w++,|VALUES\b).*
+      | (?:CREATE|ALTER|DROP)\ TABLE\ [\w./]++\s*+(?:(?:[(;]|ADD\b|DROP\b).*)?
+      | (?:UPDATE\ [\w./]++\ SET|DELETE\ FROM\ [\w./]++\ WHERE)\ .*[=<>].*+
+    )\s*+
+    (?(DEFINE)(?P<name>[A-Za-z_]\w*+(?:\.[A-Za-z_]\w*+)*+))""",
+    regex.VERBOSE,
+)
+_LONGEST_STATEMENT = 300
+_SQL_CLAUSE = regex.compile(r"\s*+(?:FROM|WHERE|(?:ORDER|GROUP) BY|HAVING|JOIN|VALUES)\b")
 _RUNNING_TEXT = regex.compile(r"(?<!\S)(?:\p{Ll}+,? ){4}\p{Ll}|\p{Lo}{2}")
 
 
@@ -66,8 +85,14 @@ class Listings:
             is_code = goes_on or _SIGNS_OF_CODE.search(text) is not None
         else:
             is_code = look is Look.CODE and not _is_prose(text)
+        is_code = is_code or self._is_statement(text)
         self._follows_code = is_code
         return is_code
+
+    def _is_statement(self, text: str) -> bool:
+        if self._follows_code and _SQL_CLAUSE.match(text) and not _is_prose(text):
+            return True
+        return len(text) <= _LONGEST_STATEMENT and _STATEMENT.fullmatch(text) is not None
 
 
 def _is_prose(text: str) -> bool:
