@@ -60,6 +60,18 @@ def test_bullets_and_tabs_stay(t5_small, script):
     assert seen == ["Milk"]
 
 
+@pytest.mark.parametrize("bullet", ["➢ ", "✓ ", "■ ", "● ", "⇒ ", "① ", "\uf0e0 ", "\uf0e0", "□"])
+def test_a_symbol_that_serves_as_a_bullet_stays_first(t5_small, script, bullet):
+    seen = script(lambda _: "Frische Milch")
+    assert t5_small.translate(f"{bullet}Fresh milk").text == f"{bullet}Frische Milch"
+    assert seen == ["Fresh milk"]
+
+
+def test_a_colon_after_a_question_mark_stays_with_it(t5_small, script):
+    script(lambda sentence: sentence.replace("Unique", "Eindeutig"))
+    assert t5_small.translate("Unique?:").text == "Eindeutig?:"
+
+
 def test_wrapped_lines_are_joined_only_on_request(t5_small, script):
     seen = script(lambda _: "Ja.")
     text = "We left the\r\n  keys inside.\n\nCall\n- me\n"

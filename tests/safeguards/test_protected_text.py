@@ -279,6 +279,48 @@ def test_prose_that_resembles_code_is_not_protected(text, language):
     assert spans.find(text, language) == []
 
 
+@pytest.mark.parametrize(
+    "name", ["Input.GetKeyDown", "System.Collections.Generic", "gameObject.GetComponent"]
+)
+def test_a_dotted_name_is_one_word_and_ends_no_sentence(bergamot, name):
+    result = bergamot.translate(f"Open the {name} method.")
+    assert len(result.segments) == 1
+    assert sorted(result.text.removesuffix(".").split()) == sorted(["Abra", "o", "método", name])
+
+
+def test_a_dotted_name_before_its_arguments_is_protected():
+    assert [str(each.tag) for each in spans.find("Call Debug.Log(text) now.")] == ["Debug.Log"]
+
+
+@pytest.mark.parametrize(
+    "text", ["We left Paris.The rest stayed.", "It is on YouTube.Watch it.", "Done.File(s) saved."]
+)
+def test_a_missing_space_after_a_full_stop_makes_no_name(text):
+    assert spans.find(text) == []
+
+
+@pytest.mark.parametrize("name", ["code", "kbd", "samp", "tt"])
+def test_an_element_of_code_in_a_text_is_kept_whole(t5_small, script, name):
+    script(lambda sentence: sentence.replace("Run", "Starte").replace("push", "Stoß"))
+    code = f'<{name}>git push -d "a b" %s</{name}>'
+    result = t5_small.translate(f"Run {code} here.", glossary={"git": "Depp"})
+    assert (result.text, result.warnings) == (f"Starte {code} here.", [])
+
+
+@pytest.mark.parametrize("wrapper", ["{}", "<![CDATA[{}]]>"])
+def test_an_element_of_code_in_a_message_is_kept_whole(t5_small, script, wrapper):
+    script(lambda sentence: sentence.replace("Run", "Starte").replace("curl", "Locke"))
+    message = wrapper.format("Run <tt>curl -d %1$s</tt> here.")
+    source = f'<resources><string name="a">{message}</string></resources>'
+    assert t5_small.translate(source, format="android").text == source.replace("Run", "Starte")
+
+
+def test_values_keep_their_order_around_an_element_of_code(t5_small, script):
+    script(lambda sentence: " ".join(reversed(sentence.split())))
+    text = "Copy %s with <code>cp %d</code> now"
+    assert re.findall("%[sd]", t5_small.translate(text).text) == ["%s", "%d"]
+
+
 def test_bbcode_and_escaped_line_ends_do_not_reach_the_model(t5_small, script):
     seen = script(lambda sentence: sentence)
     text = "A [b]big[/b] dog\\nSee [url=a.html]the cat[/url]"
@@ -320,6 +362,7 @@ def test_the_quick_search_finds_what_the_whole_pattern_does():
     words = """
         MM MMMM yyyy YYYY EEEE HH mm ss a , . : - / ; ;; ( ) * _ word fooBar x1 1A 2024 NL003 www.
         http:// @ # % %s { } {{ }} < > <b> $ ` | .NET .com 😀 ² 中文 рф [b] [/b] :: -- &amp;
+        Ab.Cd( Ab.CdEf
     """
     parts = words.split() + [" "] * 15
     generator = random.Random(1)

@@ -13,7 +13,7 @@ from dragoman.text.words import UNSPACED
 Span: TypeAlias = tuple[int, int]
 
 _LINE = re.compile(r"[^\n\r\v\f\x1c-\x1e\x85\u2028\u2029]+")
-_CLOSERS = re.compile(r"(?<=\S)[*_~)\]]+(?!\S)")  # The splitter leaves these behind a full stop.
+_CLOSERS = re.compile(r"(?<=\S)[*_~)\]:]+(?!\S)")  # The splitter leaves these behind a full stop.
 _WIDE_STOPS = ("。", "！", "？")
 _STOPS = tuple(FINAL_MARKS)
 _UNSPACED_LETTER = regex.compile(f"[{UNSPACED}]")

@@ -73,6 +73,9 @@ _PATTERNS = {
       | (?<![\w./-])[\w-]++(?:[./][\w-]++)*                                    # files and hosts
         \.[a-z][a-z\d]{1,3}\b(?!\()(?:/[\w/?=&%\#-]*+(?:\.\w+)?)?
       | (?<![\w.])\w++(?:\.\w++)*+\(\)                                         # calls
+      | (?<![\w.])(?=[\w.]{0,80}?[a-z]\.[A-Z][a-z])                            # Debug.Log(
+        (?=[\w.]++(?<!\.)\((?!e?s\)) | [a-z]*+[A-Z]\w*+\.(?:\w*[a-z][A-Z]|\w++\.[A-Z]))
+        [A-Za-z_]\w++(?:\.[A-Za-z_]\w++)++
       | (?<![\w:])[A-Za-z_]\w*+(?:::[A-Za-z_]\w*+)++(?:\(\))? | (?<!\S)\.NET\b # std::vector
       | \b_*+[A-Za-z\d]++_++[A-Za-z\d]\w*+ | \b__[a-z]++__\b                   # snake_case
       | (?<![\w-])--[a-z][\w-]++ | (?<![\w&])\#[A-Za-z_]\w++                   # --flag, #topic
@@ -107,7 +110,7 @@ _EMPHASIS = regex.compile(
 _CLUE = re.compile(
     r"[\0-\x08\x0e-\x1b\x7f{%$<@&*_~/\\`#|\[:;(.A-Zy\d²³¹¼-¾‼⁉⁰-⯿〰〽㊗㊙\U0001f000-\U0001faff-]"
     r"(?:(?<![:;(.A-Zy\d-])|(?<=;);|(?<=YY|MM|DD|HH|yy)|(?<=:)[:+-]|(?<=dd-)m"
-    r"|(?<=[a-z]{2}[A-Z])|(?<=\.N)ET|(?<=www\.)"
+    r"|(?<=[a-z][a-z.][A-Z])|(?<=\.N)ET|(?<=www\.)"
     r"|(?<=[:.])[a-z]|(?<=\()\)|(?<=--)[a-z]|(?<=\d)[A-Z]|(?<=[A-Za-z]\d))"
 )
 _LONGEST_LEAD = 7  # A match has no space earlier than this before its first clue: "d MMM".

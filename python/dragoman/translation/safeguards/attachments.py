@@ -1,7 +1,8 @@
 """Elements that touch a word or a number, and that would fuse with it if their tags were left out.
 
 Without tags, `10<sup>6</sup>` reads as 106, and `Smith<sup>1</sup>` as Smith1. So a formula becomes
-one tag that stands for a word, and a footnote's number one tag that clings to its word.
+one tag that stands for a word, and a footnote's number one tag that clings to its word. An element
+of code becomes one tag too.
 """
 
 from __future__ import annotations
@@ -20,7 +21,9 @@ from dragoman.text.markup import (
     text_of,
     without_overlaps,
 )
-from dragoman.text.spans import USUAL_COUNT
+from dragoman.text.spans import USUAL_COUNT, Protected
+from dragoman.text.warnings import WarningKind
+from dragoman.text.words import LETTER
 from dragoman.translation.safeguards.shapes import Shape, is_script
 
 _LONGEST_SCRIPT = 16  # Tokens.
@@ -34,6 +37,10 @@ _CLINGING = re.compile(
     rf"|(?<![ws0X<>,])(?P<before><*{_NUMBER}>*)(?=<*w)(?:(?<=>)|(?=<))"
 )
 _SCRIPT = re.compile(r"[\^_]+")
+# As a format names these elements, and as they are named when found in text.
+_CODE = frozenset(
+    prefix + name for prefix in ("", "text:") for name in ("code", "kbd", "samp", "tt")
+)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -64,6 +71,31 @@ def grouped(text: str, tag_spans: list[TagSpan], partners: Mapping[Tag, Tag]) ->
     return without_overlaps([*groups, *tag_spans], len(text))
 
 
+def with_code_grouped(
+    text: str, tag_spans: list[TagSpan], partners: Mapping[Tag, Tag]
+) -> list[TagSpan]:
+    """The tag spans, with a `Group` in the place of each element such as `<code>`."""
+    starts: dict[Tag, int] = {}
+    groups = []
+    for index, span in enumerate(tag_spans):
+        if span.tag.name not in _CODE or span.tag not in partners:
+            continue
+        if span.tag.role is Role.OPEN:
+            starts[span.tag] = index
+            continue
+        held = tag_spans[starts[partners[span.tag]] : index + 1]
+        tags = [each for each in held if not _is_term(each.tag)]
+        pieces = list(between(text, tags, held[0].start, span.end))
+        # A placeholder alone keeps its sample number, and a cut must be free to move.
+        has_words = any(isinstance(each, str) and LETTER.search(each) for each in pieces)
+        if has_words and all(each.tag.role is not Role.CUT for each in tags):
+            group = Group(Role.WORD, "", "group", None, pieces)
+            groups.append(TagSpan(held[0].start, span.end, group))
+    if not groups:
+        return tag_spans
+    return without_overlaps([*reversed(groups), *tag_spans], len(text))
+
+
 def ungrouped(pieces: Iterable[Piece]) -> Iterator[Piece]:
     """The pieces, with what each `Group` holds in its place."""
     for piece in pieces:
@@ -71,6 +103,10 @@ def ungrouped(pieces: Iterable[Piece]) -> Iterator[Piece]:
             yield from ungrouped(piece.pieces)
         else:
             yield piece
+
+
+def _is_term(tag: Tag) -> bool:
+    return isinstance(tag, Protected) and tag.kind is WarningKind.TERM
 
 
 def _may_cling(text: str, span: TagSpan) -> bool:

@@ -11,11 +11,15 @@ from dragoman.text.lines import lines_of
 from dragoman.text.markup import Piece, Role, Tag, TagSpan, between, partners
 from dragoman.text.sentences import Span, cut, opens_sentence, split_sentences
 from dragoman.text.spans import Protected
-from dragoman.translation.safeguards.attachments import grouped
+from dragoman.translation.safeguards.attachments import grouped, with_code_grouped
 
-# Bullets and rules, which models drop.
+# Arrows, circled numbers, shapes, dingbats, and the private codes of Wingdings in office files.
+_BULLETS = r"•‣⁃∙\u2190-\u21ff\u2460-\u27bf\u27f0-\u27ff\u2b00-\u2bff\uf020-\uf0ff"
+_BULLET = re.compile(f"[{_BULLETS}]")
+# Bullets and rules, which models drop or move.
 _LEADING_ORNAMENT = re.compile(
-    r"(?:[-–—*＊•·◦▪#>=~|♪←→]+\s+|>+|[-–♪](?=[A-Z])|(?:\d{1,3}|[IVX]{1,5}|[A-Za-z])\)\s+)+"
+    rf"(?:[-–—*＊·#>=~|{_BULLETS}]+\s+|>+|[-–{_BULLETS}](?=[A-Z])"
+    r"|(?:\d{1,3}|[IVX]{1,5}|[A-Za-z])\)\s+)+"
 )
 _LIST_LABEL = re.compile(r"(?:[IVX]{1,5}|[A-Za-z])[.)]")  # A model takes "I." for the pronoun.
 _TRAILING_ORNAMENTS = "*#=~|♪←→>"
@@ -37,6 +41,7 @@ class Layout:
         """What the text's file says about it."""
         self.partners = partners(tag_spans) if tag_spans else {}
         if self.partners:
+            tag_spans = with_code_grouped(text, tag_spans, self.partners)
             tag_spans = grouped(text, tag_spans, self.partners)
         self.tag_spans = [self._settle(tag_span) for tag_span in tag_spans]
         self._starts = [tag_span.start for tag_span in tag_spans]
@@ -208,6 +213,8 @@ class Layout:
             around = f"{self.text[max(start - 40, 0) : start]}\0{self.text[end : end + 4]}"
             if (match := _WORDS_THEN_CAPITAL.search(around)) and match[1].isupper():
                 return "\n"
+        elif tag.role is Role.WORD and _BULLET.fullmatch(self.text, start, end):
+            return self.text[start]  # One that the model cannot read is still an ornament.
         return {Role.WORD: "X", Role.BREAK: "\n"}.get(tag.role, " ")
 
 
