@@ -438,6 +438,11 @@ def test_the_clauses_of_a_query_stay_with_it():
     assert texts(rewritten(letter, "docx")) == [*query, "IT LISTS PARTS."]
 
 
+def test_a_heading_after_other_code_is_no_clause_of_a_query():
+    letter = docx(run("Destroy(ball);"), run("WHERE to go next"))
+    assert texts(rewritten(letter, "docx")) == ["Destroy(ball);", "WHERE TO GO NEXT"]
+
+
 def test_a_typewritten_document_and_a_postal_code_are_no_code():
     letter = docx(
         run("Total = price", MONOSPACED),

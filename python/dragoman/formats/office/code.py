@@ -41,6 +41,7 @@ _STATEMENT = regex.compile(
 )
 _LONGEST_STATEMENT = 300
 _SQL_CLAUSE = regex.compile(r"\s*+(?:FROM|WHERE|(?:ORDER|GROUP) BY|HAVING|JOIN|VALUES)\b")
+_SQL_LINE = regex.compile(rf"\s*+(?:SELECT|INSERT|UPDATE|DELETE)\b|{_SQL_CLAUSE.pattern}")
 _RUNNING_TEXT = regex.compile(r"(?<!\S)(?:\p{Ll}+,? ){4}\p{Ll}|\p{Lo}{2}")
 
 
@@ -74,6 +75,7 @@ class Listings:
 
     def __init__(self) -> None:
         self._follows_code = False
+        self._follows_query = False
         self._is_typewritten = True  # Then the font says nothing.
 
     def holds(self, text: str, paragraph: Look, runs: Iterable[Look]) -> bool:
@@ -87,10 +89,11 @@ class Listings:
             is_code = look is Look.CODE and not _is_prose(text)
         is_code = is_code or self._is_statement(text)
         self._follows_code = is_code
+        self._follows_query = is_code and _SQL_LINE.match(text) is not None
         return is_code
 
     def _is_statement(self, text: str) -> bool:
-        if self._follows_code and _SQL_CLAUSE.match(text) and not _is_prose(text):
+        if self._follows_query and _SQL_CLAUSE.match(text) and not _is_prose(text):
             return True
         return len(text) <= _LONGEST_STATEMENT and _STATEMENT.fullmatch(text) is not None
 
