@@ -39,6 +39,18 @@ def test_openai_gets_vectors_of_unit_length(server, embedder):
     assert answer.usage.prompt_tokens == sum(counts)
 
 
+def test_a_prompt_is_put_before_each_text(server):
+    def embed(texts, prompt):
+        return server.openai.embeddings.create(
+            model="vectors", input=texts, extra_body={"prompt": prompt}
+        )
+
+    prompted = embed(SHORT, "passage: ")
+    prefixed = embed([f"passage: {text}" for text in SHORT], "")
+    assert prompted.data == prefixed.data
+    assert prompted.usage == prefixed.usage
+
+
 def test_a_long_text_is_cut_only_on_request(server, embedder):
     expected = embedder.embed(LONG, normalize=True)
     with pytest.raises(openai.BadRequestError, match="48 tokens"):
@@ -92,6 +104,7 @@ def test_results_come_best_first(server):
         ("embeddings", {"model": "scores", "input": "a"}, 404, "vectors"),
         ("embeddings", {"input": "a", "pooling": "last"}, 400, "pooling"),
         ("embeddings", {"input": "a", "prompt_name": "title"}, 400, "title"),
+        ("embeddings", {"input": "a", "prompt_name": "query", "prompt": "b"}, 400, "not both"),
         ("embeddings", {"input": "a", "dimensions": 33}, 400, "1 to 32"),
         ("completions", {"model": "vectors", "prompt": "a"}, 404, "this route"),
     ],

@@ -32,6 +32,7 @@ class EmbeddingRequest:
     dimensions: int | None = None
     truncate: bool = False
     prompt_name: str | None = None
+    prompt: str | None = None
     pooling: Literal["mean", "last"] | None = None
 
 
@@ -63,13 +64,14 @@ class Retrieval:
         vectors = await model.aembed(
             request.texts,
             prompt_name=request.prompt_name,
+            prompt=request.prompt,
             normalize=True,
             dimensions=request.dimensions or None,
             truncate=request.truncate,
         )
 
         def count(text: str) -> int:
-            return model.count_tokens(text, prompt_name=request.prompt_name)
+            return model.count_tokens(text, prompt_name=request.prompt_name, prompt=request.prompt)
 
         return await self._answer(entry, vectors, request.texts, count)
 
@@ -93,8 +95,8 @@ class Retrieval:
         if request.dimensions and request.dimensions != width:
             message = f"{entry.name} has {width} dimensions, and cannot give another number."
             raise HttpError(400, message)
-        if request.prompt_name:
-            raise HttpError(400, f"{entry.name} is a chat model, which has no named prompts.")
+        if request.prompt_name or request.prompt:
+            raise HttpError(400, f"{entry.name} is a chat model, which embeds without prompts.")
         vectors = await model.aembed(request.texts, pooling=request.pooling or "mean")
 
         def count(text: str) -> int:

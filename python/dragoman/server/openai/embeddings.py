@@ -20,9 +20,9 @@ class EmbeddingFields(Fields):
         "embd_normalize": Refusal("Vectors have unit length.", neutral=(2,)),
         "embed_dtype": Refusal(neutral=("float32",)),
         "endianness": Refusal(neutral=("native", "little")),
-        "input_type": Refusal("Use prompt_name."),
+        "input_type": Refusal("Use prompt_name or prompt."),
         "normalize": Refusal("Vectors have unit length.", neutral=(True,)),
-        "task": Refusal("Use prompt_name."),
+        "task": Refusal("Use prompt_name or prompt."),
         "truncate_prompt_tokens": Refusal("Set truncate to cut what the model cannot read."),
         "use_activation": Refusal("Vectors have unit length.", neutral=(True,)),
     }
@@ -33,6 +33,7 @@ class EmbeddingFields(Fields):
     dimensions: int | None = None
     pooling: Literal["mean", "last"] | None = None
     prompt_name: str | None = None
+    prompt: str | None = None
     truncate: bool = False
 
 
@@ -42,7 +43,13 @@ async def embed(retrieval: Retrieval, http: Request, fields: EmbeddingFields) ->
         # Clients that send ids make them with OpenAI's tokenizer, which is not the model's.
         raise HttpError(400, "input must be a string or a list of strings, not token ids.")
     request = EmbeddingRequest(
-        fields.model, texts, fields.dimensions, fields.truncate, fields.prompt_name, fields.pooling
+        fields.model,
+        texts,
+        dimensions=fields.dimensions,
+        truncate=fields.truncate,
+        prompt_name=fields.prompt_name,
+        prompt=fields.prompt,
+        pooling=fields.pooling,
     )
     name, vectors, tokens = await retrieval.embed(http, request)
 
