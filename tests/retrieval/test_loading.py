@@ -136,6 +136,13 @@ def test_info_needs_no_weights(hub, capsys):
     assert "model.safetensors" not in hub.sent
 
 
+def test_info_gives_a_reranker_no_cache_or_prompts(capsys):
+    assert main(["info", str(REFERENCES / "bert-reranker"), "--json"]) == 0
+    facts = json.loads(capsys.readouterr().out)
+    assert not facts.keys() & {"cache_tokens", "cache_bytes", "prompts"}
+    assert facts["needed_bytes"] == facts["weight_bytes"]
+
+
 def test_info_describes_them(capsys):
     assert main(["info", str(REFERENCES / "bert-heads"), "--json"]) == 0
     facts = json.loads(capsys.readouterr().out)

@@ -62,6 +62,8 @@ def _needs(needs: _native.Preview) -> dict[str, Any]:
     facts: dict[str, Any] = {"task": needs["task"]}
     facts |= {name: value for name, value in needs.items() if name not in _UNSHOWN}
     facts["needed_bytes"] = needs["weight_bytes"] + needs["cache_bytes"]
+    if needs["task"] in ("embedding", "reranking") and not needs["cache_bytes"]:
+        del facts["cache_tokens"], facts["cache_bytes"]
     facts["runs"] = _where_it_runs(needs)
     return facts
 
@@ -80,10 +82,10 @@ def _task_facts(files: ModelFiles) -> dict[str, Any]:
     if needs["task"] == "chat":
         return _chat_facts(files, needs["width"])
     settings = read_settings(files)
-    return {
-        "context_size": settings.context_size(needs["context_size"]),
-        "prompts": {name: text for name, text in settings.prompts.items() if text},
-    }
+    facts: dict[str, Any] = {"context_size": settings.context_size(needs["context_size"])}
+    if needs["task"] == "embedding":
+        facts["prompts"] = {name: text for name, text in settings.prompts.items() if text}
+    return facts
 
 
 def _chat_facts(files: ModelFiles, width: int) -> dict[str, Any]:
