@@ -1,4 +1,4 @@
-# Everything is installed in .venv. Needs Python 3.10 or later and Rust 1.95.
+# Everything is installed in .venv. Needs Python 3.10 or later and Rust 1.95 or 1.96.
 PYTHON ?= python3
 BIN := .venv/bin
 SOURCES := Cargo.toml Cargo.lock $(shell find rust -type f)

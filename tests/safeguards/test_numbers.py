@@ -22,6 +22,8 @@ from scripted_decoder import kinds
         ("the 1990s", "os anos 90"),
         ("25 boats", "٢٥ قاربا"),
         ("It is -5 now", "Es sind −5"),
+        ("$1,250.50", "1.250,50 $"),
+        ("$1,250.50", "1 250,50 $"),
     ],
 )
 def test_another_way_to_write_a_number_is_no_change(source, output):
@@ -35,11 +37,14 @@ def test_another_way_to_write_a_number_is_no_change(source, output):
         ("2 billion", "20 bilhões", "2"),
         ("It is -5 now", "Es sind 5", "-5"),
         ("Version 3.5", "Version 5.3", "3.5"),
+        ("$1,250.50", "1,250,50 $", "1,250.50"),
+        ("2.000.300,5 kg", "2.000.300.5 kg", "2.000.300,5"),
         ("Page 90", "Seite 1990", "90"),
         ("2 dogs", "dois cães", "2"),
     ],
 )
 def test_another_value_is_a_change(source, output, lost):
+    assert numbers.may_differ(source, output)
     assert numbers.missing(source, output) == [lost]
 
 

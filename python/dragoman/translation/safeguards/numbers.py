@@ -18,6 +18,7 @@ _THOUSANDS = [
     for separators in (".,'’٬", r".,'’٬\s")
 ]
 _DECIMAL = re.compile(r"(?<![\d.,])(\d+)[.,](\d\d?)(?![.,]?\d)")
+_GROUPED_DECIMAL = re.compile(r"(?<![\d.,])\d{1,3}(?:(?:,\d{2,3})+\.|(?:\.\d{3})+,)\d+")
 _NEGATIVE = re.compile(r"(?<![^\s(])(?<!\d )[-−](?=\d)")
 _SIGNED = re.compile(r"[-−]\d")
 _MINUS = re.compile(r"[-−–‑] ?\d|\d[-−]")  # Right-to-left text may have the sign last.
@@ -76,9 +77,11 @@ def _ordinal_word(match: re.Match[str]) -> str:
 
 
 def may_differ(source: str, output: str) -> bool:
-    """A quick test, which nearly all sentences fail: they have the same digits and no sign."""
+    """A quick test, which nearly all sentences fail: they have the same digits, and no sign."""
     digits = _DIGITS.findall(source)
-    return digits != _DIGITS.findall(output) or bool(digits and _SIGNED.search(source + output))
+    if digits != _DIGITS.findall(output):
+        return True
+    return bool(digits and (_SIGNED.search(source + output) or _GROUPED_DECIMAL.search(source)))
 
 
 def missing(source: str, output: str) -> list[str]:
@@ -88,6 +91,8 @@ def missing(source: str, output: str) -> list[str]:
         return []
     if _NEGATIVE.search(source) and not _MINUS.search(output):
         return [number for number in NUMBER.findall(source) if number[0] in "-−"]
+    if muddled := list(_muddled_marks(source, output)):
+        return muddled
     if digits == _DIGITS.findall(output):
         return []
     if sorted(digits) == sorted(_DIGITS.findall(output)) and not _UNIT.search(source):
@@ -154,6 +159,13 @@ def _scrambled_decimals(source: str, output: str) -> Iterator[str]:
         whole, fraction = decimal.groups()
         if (whole, fraction) not in written and (fraction, whole) in written:
             yield decimal[0]
+
+
+def _muddled_marks(source: str, output: str) -> Iterator[str]:
+    """Numbers such as 1,250.50 that the output writes with one mark for thousands and decimals."""
+    for number in _GROUPED_DECIMAL.findall(source):
+        if number.replace(",", ".") in output or number.replace(".", ",") in output:
+            yield number
 
 
 def _without_equal_amounts(source: str, output: str) -> tuple[str, str]:
