@@ -19,10 +19,20 @@ ARTICLE_SENTENCES = 6
 
 def t5(data, **options):
     sources = corpus.lines(data / "mt/eng.txt", 500)
-    with Translator("google-t5/t5-small", "en", "de", **options) as translator:
-        for beam_size in (1, 4):
-            results = translator.translate(sources, raw=True, beam_size=beam_size)
-            yield f"beam {beam_size}", corpus.chrf(results, data / "mt/deu.txt")
+    with Translator("google-t5/t5-small", source_prefix="", **options) as translator:
+        yield from in_three_languages(translator, data, sources, beam_size=1)
+        yield from in_three_languages(translator, data, sources, beam_size=4)
+
+
+def in_three_languages(translator, data, sources, beam_size):
+    """One language alone is too noisy to judge a precision by."""
+    scores = []
+    for language, code in T5_TARGETS.items():
+        prompts = [f"translate English to {language}: {source}" for source in sources]
+        results = translator.translate(prompts, raw=True, beam_size=beam_size)
+        scores.append(corpus.chrf(results, data / f"mt/{code}.txt"))
+        yield f"beam {beam_size}, {language}", scores[-1]
+    yield f"beam {beam_size}, mean", fmean(scores)
 
 
 def bergamot(data, **options):
@@ -35,14 +45,8 @@ def bergamot(data, **options):
 
 def flan_t5(data, **options):
     sources = corpus.lines(data / "mt/eng.txt", 200)
-    scores = []
     with Translator("google/flan-t5-base", source_prefix="", **options) as translator:
-        for language, code in T5_TARGETS.items():
-            prompts = [f"translate English to {language}: {source}" for source in sources]
-            results = translator.translate(prompts, raw=True, beam_size=1)
-            scores.append(corpus.chrf(results, data / f"mt/{code}.txt"))
-            yield language, scores[-1]
-    yield "mean", fmean(scores)
+        yield from in_three_languages(translator, data, sources, beam_size=1)
 
 
 def bart(data, **options):

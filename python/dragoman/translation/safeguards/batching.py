@@ -10,7 +10,7 @@ from dragoman._streams import Cancellation
 from dragoman.translation.engine import Engine, Output, Pending, Request
 
 FIRST_GROUP = 16  # Small, so that the model starts early. Groups then double.
-_LARGEST_GROUP = 128  # The last is reviewed while the model idles.
+_LARGEST_GROUP = 64  # The last is reviewed while the model idles.
 _REMEMBERED = 2048  # Outputs kept from one batch to the next.
 
 _SEARCHES = {"greedy": {"beam_size": 1}, "n_best": {"beam_size": 4, "n_best": 4}}

@@ -88,6 +88,9 @@ class RetryPolicy:
         if loops:
             return [approach]
         remasked = _remasked(approach, attempt)
+        if self.may_choose and not self.has_beams and review.has(WarningKind.UNLIKELY):
+            # A greedy search that made a sentence up nearly always does so again.
+            return [replace(remasked, remedy=remedy._replace(search="n_best"))]
         approaches = [remasked]
         # Another search costs several tries, so it waits until markers have had one.
         is_first_remasking = remasked != approach and attempt.approach == Approach()
