@@ -22,7 +22,6 @@ MAX_MEMBERS = 20_000
 
 _COMPOUND_FILE = b"\xd0\xcf\x11\xe0"
 _ENCRYPTED = 1  # A bit of a member's flags.
-_ELEMENT_NAME = re.compile(r"<(?:\w+:)?([\w.-]+)")
 _CHUNK = 1 << 20
 _DAMAGE = (BadZipFile, EOFError, NotImplementedError, OverflowError, ValueError, zlib.error)
 _PARTS_IN_VIEW = 16  # Slots are filled nearly in order, so later parts are seldom ready first.
@@ -44,7 +43,8 @@ class Archive:
         """`structure` names the elements that no edit may add or lose. Empty means all."""
         self.document = document
         self._data = data
-        self._structure = structure
+        names = "|".join(sorted(structure)) or r"[\w.-]+"
+        self._structure = re.compile(rf"<(?:\w+:)?({names})[\s/>]")
         if data.startswith(_COMPOUND_FILE):
             raise InputError(
                 "it has a password, or is in an Office format from before 2007; save it again"
@@ -176,9 +176,9 @@ class Archive:
             return ""
         if not xml.is_well_formed(text):
             return "is not well-formed XML"
-        before = Counter(_ELEMENT_NAME.findall(source))
-        after = Counter(_ELEMENT_NAME.findall(text))
-        for name in sorted(self._structure or before | after):
+        before = Counter(self._structure.findall(source))
+        after = Counter(self._structure.findall(text))
+        for name in sorted(before | after):
             if before[name] != after[name]:
                 return f"has {after[name]} <{name}> elements where the source has {before[name]}"
         return ""
