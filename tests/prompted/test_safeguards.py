@@ -127,6 +127,17 @@ def test_peoples_translations_are_seldom_taken_for_chat(chat_model, say, data, c
     assert flagged <= 2
 
 
+def test_a_sentence_that_loses_a_clause_is_retried_and_then_flagged(french, say):
+    source = "The harbour closes in winter because of the ice, the mayor told reporters."
+    whole = "Le port ferme en hiver à cause de la glace, a dit le maire aux journalistes."
+    say(in_turn(RIGHT, f'{whole}"'))
+    result = french.translate(source)
+    assert (result.text, result.warnings) == (whole, [])
+
+    say(lambda _: RIGHT)
+    assert kinds(french.translate(source)) == ["incomplete"]
+
+
 def test_a_paragraph_that_loses_a_sentence_is_translated_by_sentences(french, say):
     second = "Nobody on the island can remember a colder year."
     known = {second: "Personne sur l’île ne se souvient d’une année plus froide."}

@@ -52,6 +52,13 @@ _SHORTEST_MEASURED = 16  # Letters. A shorter text's translation may have any le
 _LEAST_SHARE = 0.42
 _LEAST_SHARE_WITH_FEWER_SENTENCES = 1.1  # Sentences may be joined, but may also be left out.
 _MOST_SHARE_WITH_MORE_SENTENCES = 1.7
+# Of the same news in each language, by `spelt_length`: lines 201 to 1,000 of NTREX-128.
+_RELATIVE_LENGTHS = {
+    **{"ar": 0.92, "de": 1.19, "en": 1.0, "es": 1.16, "fr": 1.17, "hi": 1.08},
+    **{"ja": 0.95, "pt": 1.12, "ro": 1.16, "ta": 1.15, "ur": 1.0, "zh": 0.89},
+}
+_LEAST_SHARE_OF_THE_USUAL = 0.7  # About one in a hundred of people's translations is shorter.
+_SHORTEST_WITH_A_CLAUSE_TO_LOSE = 50  # Letters.
 
 
 def unwrapped(source: str, output: str, target_name: str) -> str:
@@ -155,12 +162,21 @@ def _check_length(review: Review, source: str, output: str, languages: Languages
         return
     gained = gained_sentences(source, output, languages)
     is_reported = review.has(WarningKind.OVERLONG)
-    if share < _LEAST_SHARE:
+    if share < _least_share(length, languages):
         review.warn(WarningKind.INCOMPLETE, "The translation is too short to be whole.")
     elif share < _LEAST_SHARE_WITH_FEWER_SENTENCES and gained < 0:
         review.warn(WarningKind.INCOMPLETE, "The translation has fewer sentences than its source.")
     elif share > _MOST_SHARE_WITH_MORE_SENTENCES and gained > 0 and not is_reported:
         review.warn(WarningKind.OVERLONG, "The translation has sentences that its source lacks.")
+
+
+def _least_share(length: int, languages: Languages) -> float:
+    """Of a source's length. Where the usual share is known, even a lost clause shows."""
+    source = _RELATIVE_LENGTHS.get(languages.source or "")
+    target = _RELATIVE_LENGTHS.get(languages.target or "")
+    if source and target and length >= _SHORTEST_WITH_A_CLAUSE_TO_LOSE:
+        return _LEAST_SHARE_OF_THE_USUAL * target / source
+    return _LEAST_SHARE
 
 
 def _without_names(source: str, output: str) -> str:
