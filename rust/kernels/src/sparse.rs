@@ -275,15 +275,15 @@ impl Patch {
                 let rows = places.map(|place| &self.codes[usize::from(place) % SPAN]);
                 let inputs = i32x16::splat(i32::from_le_bytes(*quad)).to_le_bytes();
                 unrolled!([0 1 2 3], |VECTOR| {
-                                    if let Some(sums) = sums.get_mut(VECTOR) {
-                                        let start = (first + VECTOR) * VECTOR_BYTES;
-                                        let codes = interleave(rows.map(|row| u8x64::from_slice(&row[start..])));
-                                        for panel in 0..STEP {
-                                            let weights = i32x16::from_le_bytes(codes[panel]);
-                sums[panel] = cpu.dot(RANGE, sums[panel], inputs, weights);
-                                        }
-                                    }
-                                });
+                    if let Some(sums) = sums.get_mut(VECTOR) {
+                        let start = (first + VECTOR) * VECTOR_BYTES;
+                        let codes = interleave(rows.map(|row| u8x64::from_slice(&row[start..])));
+                        for panel in 0..STEP {
+                            let weights = i32x16::from_le_bytes(codes[panel]);
+                            sums[panel] = cpu.dot(RANGE, sums[panel], inputs, weights);
+                        }
+                    }
+                });
             }
             for panel in 0..V * STEP {
                 let dots = cpu.finish(RANGE, sums[panel / STEP][panel % STEP]);
