@@ -54,8 +54,18 @@ _LEAST_SHARE_WITH_FEWER_SENTENCES = 1.1  # Sentences may be joined, but may also
 _MOST_SHARE_WITH_MORE_SENTENCES = 1.7
 # Of the same news in each language, by `spelt_length`: lines 201 to 1,000 of NTREX-128.
 _RELATIVE_LENGTHS = {
-    **{"ar": 0.92, "de": 1.19, "en": 1.0, "es": 1.16, "fr": 1.17, "hi": 1.08},
-    **{"ja": 0.95, "pt": 1.12, "ro": 1.16, "ta": 1.15, "ur": 1.0, "zh": 0.89},
+    "ar": 0.92,
+    "de": 1.19,
+    "en": 1.0,
+    "es": 1.16,
+    "fr": 1.17,
+    "hi": 1.08,
+    "ja": 0.95,
+    "pt": 1.12,
+    "ro": 1.16,
+    "ta": 1.15,
+    "ur": 1.0,
+    "zh": 0.89,
 }
 _LEAST_SHARE_OF_THE_USUAL = 0.7  # About one in a hundred of people's translations is shorter.
 _SHORTEST_WITH_A_CLAUSE_TO_LOSE = 50  # Letters.
