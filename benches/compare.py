@@ -15,6 +15,7 @@ import sys
 from pathlib import Path
 from string import ascii_lowercase
 
+from dragoman import system_info
 from speed import chart, report, setting
 from speed.process import call
 from speed.rows import ROWS
@@ -65,7 +66,7 @@ def measure(row, given, arguments):
         "row": row.number,
         "title": row.title,
         "unit": row.unit,
-        "target": TARGETS[row.number][arguments.avx2 is not None],
+        "target": TARGETS[row.number][system_info()["instruction_set"] != "avx512"],
         "ours": ours,
         "variants": {name: best[name] for name in variants},
         "peers": {

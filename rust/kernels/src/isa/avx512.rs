@@ -3,7 +3,7 @@
 use std::arch::x86_64::*;
 use std::sync::LazyLock;
 
-use super::{CodeRange, Isa};
+use super::{CodeRange, Isa, Streaming};
 use crate::math::unrolled;
 use crate::simd::*;
 
@@ -56,12 +56,12 @@ impl Isa for Avx512 {
 
     /// Zen 5 reads one stream a tenth faster than several. Ice Lake is like the processors without
     /// AVX-512.
-    fn streams() -> usize {
+    fn streaming() -> Streaming {
         static IS_AMD: LazyLock<bool> = LazyLock::new(|| {
             let vendor = __cpuid(0);
             [vendor.ebx, vendor.edx, vendor.ecx].map(u32::to_le_bytes).concat() == b"AuthenticAMD"
         });
-        if *IS_AMD { 1 } else { 2 }
+        if *IS_AMD { Streaming { streams: 1, lookahead: 8192 } } else { Self::STREAMING }
     }
 
     #[inline(always)]

@@ -27,6 +27,15 @@ pub(crate) enum CodeRange {
     LimitedNorms,
 }
 
+/// How to read weights that are each used once, so that memory is the limit. No result depends on it.
+#[derive(Clone, Copy)]
+pub(crate) struct Streaming {
+    /// The panels that a lone row reads side by side.
+    pub streams: usize,
+    /// The bytes that are prefetched ahead, over all streams together.
+    pub lookahead: usize,
+}
+
 /// A value of a type with this trait proves that the processor has its instructions.
 ///
 /// The defaults are the portable path. All methods must be inlined into [`Isa::run`].
@@ -39,14 +48,16 @@ pub(crate) trait Isa: Copy + Send + Sync + 'static {
     const TILE_ROWS: usize = 4;
     /// Whether a dot product first adds its products in pairs, which saturate at 16 bits.
     const SUMS_PAIRS: bool = false;
+    /// Two or three streams. Zen 3 and Ice Lake both fetch several faster than one, and prefetches
+    /// that run further ahead cost Zen 3 a tenth.
+    const STREAMING: Streaming = Streaming { streams: 3, lookahead: 3072 };
 
     /// Compiles `body`, which must be `#[inline(always)]`, with this set's instructions.
     fn run<T>(self, body: impl FnOnce() -> T) -> T;
 
-    /// How many panels a lone row reads side by side: 2, or 1 if [`Self::WIDE`]. Memory is then the
-    /// limit, and most processors fetch two streams faster than one. No result depends on it.
-    fn streams() -> usize {
-        2
+    /// [`Self::STREAMING`], unless this processor prefers a lone stream. Only a wide one may.
+    fn streaming() -> Streaming {
+        Self::STREAMING
     }
 
     /// What removes the offset `zero` from codes. `sums` adds up to that of the inputs, each of

@@ -5,7 +5,7 @@ use std::arch::aarch64::*;
 use std::arch::{asm, is_aarch64_feature_detected};
 use std::mem::transmute;
 
-use super::{CodeRange, Isa};
+use super::{CodeRange, Isa, Streaming};
 use crate::math::unrolled;
 use crate::memory::LINE;
 use crate::simd::*;
@@ -202,6 +202,8 @@ fn is_eight_bit(range: CodeRange) -> bool {
 
 impl Isa for Neon {
     type Kernels = crate::matmul::NeonKernels;
+    /// Its tile of one row has two panels.
+    const STREAMING: Streaming = Streaming { streams: 2, lookahead: 8192 };
 
     #[inline(always)]
     fn run<T>(self, body: impl FnOnce() -> T) -> T {

@@ -14,9 +14,6 @@ use crate::memory::{Floats, SharedSlice};
 use crate::simd::*;
 use crate::{Activation, InstructionSet, LANES, Matrix};
 
-/// How far ahead, over all streams together, weights are prefetched when each is read only once.
-const STREAM_LOOKAHEAD: usize = 8192;
-
 thread_local! {
     /// The current strips of a layer and its gate, where tiles do not read the matrix itself.
     static STRIPS: RefCell<[Floats; 2]> = RefCell::default();
@@ -133,7 +130,7 @@ impl<'a, I: Isa> Reader<'a, I> {
             columns,
             codebook: packing.map_or([0; 16], |packing| packing.codebook),
             lookahead: Lookahead {
-                distance: STREAM_LOOKAHEAD / tile::panels_for::<I>(short_rows),
+                distance: I::streaming().lookahead / tile::panels_for::<I>(short_rows),
                 turns: 1,
                 turn: 0,
             },

@@ -7,7 +7,7 @@ use crate::isa::Isa;
 use crate::math::{splat, unrolled};
 use crate::simd::*;
 
-pub(super) const MAX_PANELS: usize = 2;
+pub(super) const MAX_PANELS: usize = 3;
 pub(super) const MAX_ROWS: usize = 6;
 
 /// `[input rows][panels]`
@@ -42,7 +42,7 @@ pub(super) type Kernel<I> = unsafe fn(I, &Tile, &mut Sums);
 /// Panels in a tile.
 pub(super) fn panels_for<I: Isa>(rows: usize) -> usize {
     match rows {
-        1 => I::streams(),
+        1 => I::streaming().streams,
         _ if I::WIDE => 2,
         _ => 1,
     }
@@ -56,10 +56,10 @@ pub(super) fn kernel<I: Isa>(layout: Option<Layout>, rows: usize) -> Kernel<I> {
 /// The same for the layout of block type number `KIND`.
 pub(super) fn shaped<I: Isa, const KIND: usize>(rows: usize) -> Kernel<I> {
     const { assert!(I::TILE_ROWS == MAX_ROWS || (I::TILE_ROWS == 4 && !I::WIDE)) };
-    if I::WIDE {
+    if rows == 1 {
+        lone::<I, KIND>()
+    } else if I::WIDE {
         match rows {
-            1 if I::streams() == 1 => multiply::<I, KIND, false, 1, 1>,
-            1 => multiply::<I, KIND, false, 1, 2>,
             2 => multiply::<I, KIND, false, 2, 2>,
             3 => multiply::<I, KIND, false, 3, 2>,
             4 => multiply::<I, KIND, false, 4, 2>,
@@ -68,13 +68,24 @@ pub(super) fn shaped<I: Isa, const KIND: usize>(rows: usize) -> Kernel<I> {
         }
     } else {
         match rows {
-            1 => multiply::<I, KIND, false, 1, 2>,
             2 => multiply::<I, KIND, false, 2, 1>,
             3 => multiply::<I, KIND, false, 3, 1>,
             5 if const { I::TILE_ROWS > 4 } => multiply::<I, KIND, false, 5, 1>,
             6.. if const { I::TILE_ROWS > 4 } => multiply::<I, KIND, false, 6, 1>,
             _ => multiply::<I, KIND, false, 4, 1>,
         }
+    }
+}
+
+/// The same for one row.
+fn lone<I: Isa, const KIND: usize>() -> Kernel<I> {
+    const { assert!(matches!(I::STREAMING.streams, 2 | MAX_PANELS)) };
+    if I::WIDE && I::streaming().streams == 1 {
+        multiply::<I, KIND, false, 1, 1>
+    } else if const { I::STREAMING.streams == 2 } {
+        multiply::<I, KIND, false, 1, 2>
+    } else {
+        multiply::<I, KIND, false, 1, MAX_PANELS>
     }
 }
 
