@@ -26,6 +26,7 @@ from documents.archives import (
 )
 from documents.hostile_markup import write_hostile_text
 from docx.enum.text import WD_COLOR_INDEX
+from dragoman import InputError
 from dragoman.formats import read_document
 from openpyxl.cell.rich_text import CellRichText, TextBlock
 from openpyxl.cell.text import InlineFont
@@ -241,6 +242,14 @@ def workbook(*rows):
 
 def sheet_of(data):
     return openpyxl.load_workbook(BytesIO(data), rich_text=True).active
+
+
+@pytest.mark.parametrize("damage", [b"<", b"<y:fill/>", b"\xff"])
+def test_a_workbook_with_damaged_styles_is_refused_before_it_is_translated(damage):
+    parts = unpack(saved(workbook(["Boat"])))
+    parts["xl/styles.xml"] = parts["xl/styles.xml"].replace(b"<fills", damage + b"<fills")
+    with pytest.raises(InputError, match=r"xl/styles\.xml: line 1 is not"):
+        read_document(pack(parts), "xlsx", "de")
 
 
 def test_cells_comments_and_headers():

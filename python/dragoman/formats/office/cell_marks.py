@@ -47,6 +47,9 @@ class CellMarks:
             if REVIEW_NOTE in scanned:
                 self._find_marks(name, scanned)
         for styles in self._styles:
+            # Marks are written last, when a refusal would cost the whole translation.
+            with archive.reading(styles) as source:
+                xml.visit(source, archive.document, PREFIXES, {})
             archive.review_marks[styles] = self._with_style
             archive.review_marks |= {n: partial(self._with_rules, n) for n in workbook.sheets}
 
