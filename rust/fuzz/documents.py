@@ -73,7 +73,7 @@ def translate(source, format, language, in_review):
         slot.in_review = in_review
         slot.fill([each.replace("e", "é") if type(each) is str else each for each in slot.source])
     # A file that could be read can be written, and what is written can be read.
-    read_document(document.output(), format, language, "en", None, options)
+    read_document(document.output(), format, language, None, None, options)
 
 
 def read_tmx(data):
